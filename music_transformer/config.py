@@ -1,0 +1,227 @@
+"""Every setting, with its default. The YAML files in conf/ hold only departures from these."""
+
+import math
+import types
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, ClassVar, Literal, TypeVar, Union, get_args, get_origin
+
+from music_transformer.errors import MusicTransformerError
+
+Norm = Literal["pre", "post", "none"]
+S = TypeVar("S", bound="Settings")
+
+
+def within(default: Any, low: float, high: float = math.inf) -> Any:
+    """A field with an inclusive range."""
+    return field(default=default, metadata={"range": (low, high)})
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise MusicTransformerError(message)
+
+
+def require_choice(name: str, value: object, choices: tuple[Any, ...]) -> None:
+    listed = ", ".join(map(str, choices))
+    require(value in choices, f"{name} cannot be {value!r}: choose from {listed}")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A group of settings that checks its types, choices and ranges when it is made."""
+
+    prefix: ClassVar[str] = ""
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            name, value, kind = self.prefix + setting.name, getattr(self, setting.name), setting.type
+            if get_origin(kind) is Literal:
+                require_choice(name, value, get_args(kind))
+                continue
+            kinds = get_args(kind) if get_origin(kind) in (Union, types.UnionType) else (kind,)
+            fits = type(value) in kinds or float in kinds and type(value) is int
+            wanted = {int: "a whole number", float: "a number", bool: "true or false"}
+            require(fits, f"{name} must be {wanted.get(kinds[0], 'a group')}, not {value!r}")
+            if value is not None and "range" in setting.metadata:
+                low, high = setting.metadata["range"]
+                span = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+                fits = low <= value <= high and math.isfinite(value)
+                require(fits, f"{name} must be {span}, not {value}")
+        self.check()
+
+    def check(self) -> None:
+        """Refuse combinations that cannot work."""
+
+    @classmethod
+    def from_dict(cls: type[S], values: Mapping[str, Any]) -> S:
+        kinds: dict[str, Any] = {setting.name: setting.type for setting in fields(cls)}
+        arguments = {}
+        for key, value in values.items():
+            known = ", ".join(kinds)
+            require(key in kinds, f"unknown setting {cls.prefix}{key}: choose from {known}")
+            nested = is_dataclass(kinds[key]) and isinstance(value, Mapping)
+            arguments[key] = kinds[key].from_dict(value) if nested else value
+        return cls(**arguments)
+
+
+@dataclass(frozen=True)
+class ModelConfig(Settings):
+    prefix = "model."
+
+    layers: int = within(6, 1)
+    width: int = within(256, 8)
+    heads: int = within(4, 1)
+    feed_forward: int = within(1024, 1)
+    activation: Literal["squared_relu", "relu", "single_relu"] = "squared_relu"
+    norm: Norm = "pre"
+    gates: bool = False
+    gate_bias: float = 2.0
+    dropout: float = within(0.0, 0, 0.9)
+    initialisation: Literal["tuned", "plain"] = "tuned"
+
+    attention: Literal["relative", "absolute"] = "relative"
+    window: int = within(512, 2)
+    max_distance: int | None = within(None, 1)
+    local_block: int | None = within(None, 1)
+    relative_bias: bool = True
+    relative_pitch_time: bool = False
+    bidirectional: bool = False
+    score_scale: Literal["head", "width"] = "head"
+
+    positions: Literal["sinusoidal", "learned", "none"] = "sinusoidal"
+    position_scale: float = within(0.25, 0)
+    concatenate_positions: bool = False
+    voice_labels: bool = False
+    note_state: bool = True
+
+    def check(self) -> None:
+        require(self.width % self.heads == 0, "model.width must be a multiple of model.heads")
+        for name in ("max_distance", "relative_pitch_time"):
+            require(
+                self.attention == "relative" or not getattr(self, name),
+                f"model.{name} needs model.attention=relative",
+            )
+        require(
+            (self.max_distance or 0) < self.window,
+            "model.max_distance must be less than model.window",
+        )
+        require(
+            self.local_block is None or self.window == 2 * self.local_block,
+            "model.window must be twice model.local_block: a block sees itself and the one before",
+        )
+        require(
+            not (self.bidirectional and self.local_block),
+            "model.local_block is causal, so it cannot go with model.bidirectional",
+        )
+        require(
+            self.positions != "none" or not self.concatenate_positions,
+            "model.concatenate_positions needs positions, but model.positions is none",
+        )
+
+
+@dataclass(frozen=True)
+class TokenizerConfig(Settings):
+    prefix = "tokenizer."
+
+    name: Literal["performance", "chorale"] = "performance"
+
+
+@dataclass(frozen=True)
+class DataConfig(Settings):
+    prefix = "data."
+
+    name: Literal["folder", "bach", "maestro", "jsb"] = "folder"
+    validation_share: float = within(0.1, 0, 0.5)
+    transpose: int = within(3, 0, 12)
+    stretch: float = within(0.05, 0, 0.5)
+
+
+@dataclass(frozen=True)
+class TrainingConfig(Settings):
+    prefix = "training."
+
+    minutes: float | None = within(None, 0.001)
+    steps: int | None = within(None, 1)
+    batch_size: int = within(8, 1)
+    segment: int = within(512, 2)
+    accumulate: int = within(1, 1)
+    memory: bool = False
+    random_positions: bool = True
+
+    optimizer: Literal["muon", "adamw"] = "muon"
+    muon_rate: float = within(0.01, 0)
+    adam_rate: float = within(0.006, 0)
+    weight_decay: float = within(0.05, 0)
+    warmup_share: float = within(0.01, 0, 1)
+    decay_share: float = within(0.7, 0, 1)
+    clip: float = within(1.0, 1e-6)
+
+    validations: int = within(5, 1)
+    validation_tokens: int = within(32_768, 1)
+    seed: int = within(0, 0, 2**32 - 1)
+
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    compile: bool = False
+    fused_attention: bool = False
+    workers: int | None = within(None, 0)
+
+
+@dataclass(frozen=True)
+class Config(Settings):
+    """All that describes a training run."""
+
+    model: ModelConfig = field(default_factory=ModelConfig)
+    tokenizer: TokenizerConfig = field(default_factory=TokenizerConfig)
+    data: DataConfig = field(default_factory=DataConfig)
+    training: TrainingConfig = field(default_factory=TrainingConfig)
+
+    def check(self) -> None:
+        model, training, chorale = self.model, self.training, self.tokenizer.name == "chorale"
+        require(
+            not model.bidirectional,
+            "model.bidirectional is for encoders: a model that composes would see its own answers",
+        )
+        for name in ("voice_labels", "relative_pitch_time"):
+            require(chorale or not getattr(model, name), f"model.{name} needs tokenizer=chorale")
+        require(
+            not (chorale and self.data.name == "maestro"),
+            "tokenizer=chorale needs music on a grid, and data=maestro is played freely",
+        )
+        require(
+            training.memory or training.segment >= model.window,
+            f"crops of training.segment={training.segment} tokens cannot train "
+            f"model.window={model.window}: raise the first, or set training.memory=true",
+        )
+        require(
+            not training.fused_attention or model.attention == "relative",
+            "training.fused_attention needs model.attention=relative",
+        )
+        require(
+            not (training.fused_attention and training.device == "cpu"),
+            "training.fused_attention needs CUDA, but training.device is cpu",
+        )
+
+
+@dataclass(frozen=True)
+class Sampling(Settings):
+    """How a token is drawn. A temperature of 0 always takes the likeliest; a top_k of 0 is off."""
+
+    prefix = "sampling."
+
+    temperature: float = within(1.0, 0, 100)
+    top_k: int = within(0, 0)
+    top_p: float = within(0.98, 1e-6, 1)
+    min_p: float = within(0.0, 0, 1)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The sizes of a tokenizer's arrays, which is all that the network knows of music."""
+
+    vocabulary: int
+    labels: int
+    buckets: int
+    keys: int = 128
+    voices: int = 4

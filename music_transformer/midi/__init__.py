@@ -1,0 +1,1 @@
+"""MIDI files and the notes in them. Nothing here imports torch."""
