@@ -1,0 +1,104 @@
+"""The Music Transformer: tokens and their note state in, the next token's logits out."""
+
+import torch
+from torch import Tensor, nn
+
+from music_transformer.config import Layout, ModelConfig, require
+from music_transformer.nn.cache import KeyValueCache
+from music_transformer.nn.positions import DynamicPositionEmbedding, LearnedPositions
+from music_transformer.nn.stack import Memory, Stack
+
+
+class MusicTransformer(nn.Module):
+    def __init__(self, config: ModelConfig, layout: Layout) -> None:
+        super().__init__()
+        require(not config.bidirectional, "a decoder cannot be bidirectional: use Stack")
+        self.config, self.layout = config, layout
+        # Concatenated, positions take half of the channels, and a voice's one-hot label four more.
+        joined = config.concatenate_positions
+        place = config.width // 2 if joined else config.width
+        content = config.width - joined * (place + layout.voices * config.voice_labels)
+        require(content > 0, "model.width is too small to concatenate positions and voice labels")
+
+        self.tokens = nn.Embedding(layout.vocabulary, content)
+        if config.note_state:
+            self.labels = nn.Embedding(layout.labels, content)
+            self.keys = nn.Linear(layout.keys, content, bias=False)
+        if config.voice_labels and not joined:
+            self.voices = nn.Embedding(layout.voices, content)
+        self.positions: DynamicPositionEmbedding | LearnedPositions | None = None
+        if config.positions != "none":
+            kind = config.positions == "learned"
+            self.positions = (
+                LearnedPositions(config.window, place) if kind else DynamicPositionEmbedding(place)
+            )
+        self.dropout = nn.Dropout(config.dropout)
+        self.stack = Stack(config)
+        self.head = nn.Linear(config.width, layout.vocabulary + layout.buckets * config.note_state)
+        if config.initialisation == "tuned":
+            for table in self.children():
+                if isinstance(table, nn.Embedding):
+                    nn.init.normal_(table.weight, std=0.3)
+            nn.init.normal_(self.head.weight, std=0.002)
+            nn.init.zeros_(self.head.bias)
+
+    def forward(
+        self,
+        ids: Tensor,
+        *,
+        positions: Tensor | None = None,
+        depth: Tensor | None = None,
+        labels: Tensor | None = None,
+        keys: Tensor | None = None,
+        buckets: Tensor | None = None,
+        allowed: Tensor | None = None,
+        marks: Tensor | None = None,
+        memory: Memory | None = None,
+        cache: list[KeyValueCache] | None = None,
+        weights: list[Tensor] | None = None,
+    ) -> Tensor:
+        """Logits, (batch, tokens, vocabulary), for the token after each of `ids`.
+
+        `positions` count from the start of the piece, or of the cache. `depth` is how many earlier
+        tokens of a row belong to the same piece. `State.read` gives `labels` to `marks`.
+        """
+        config = self.config
+        if positions is None:
+            require(memory is None, "segments with memory need their positions")
+            positions = torch.arange(ids.shape[1], device=ids.device)[None]
+            positions = positions if cache is None else positions + cache[0].length
+        if block := config.local_block:
+            local = positions % block + block
+            depth = local if depth is None else depth.minimum(local)
+
+        x = self.tokens(ids)
+        if config.note_state:
+            assert labels is not None and keys is not None, "this model needs State.read's arrays"
+            x = x + self.labels(labels).sum(2) + self.keys(keys.to(x.dtype))
+        x = self._place(x, positions, marks)
+        marks = marks[..., :2] if marks is not None and config.relative_pitch_time else None
+        x = self.stack(
+            self.dropout(x), depth=depth, marks=marks, memory=memory, cache=cache, weights=weights
+        )
+        logits = self.head(x)
+        logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+        if not config.note_state:
+            return logits
+        assert buckets is not None, "this model needs State.read's arrays"
+        logits, scores = logits.split([self.layout.vocabulary, self.layout.buckets], dim=-1)
+        first, second = scores.gather(-1, buckets.flatten(2).long()).split(logits.shape[-1], dim=-1)
+        logits = logits + first + second
+        return logits if allowed is None else torch.where(allowed, logits, -torch.inf)
+
+    def _place(self, x: Tensor, positions: Tensor, marks: Tensor | None) -> Tensor:
+        """Tell each token its position and its voice."""
+        config, parts = self.config, [x]
+        if self.positions is not None:
+            code = self.positions.encode(positions).to(x.dtype) * config.position_scale
+            parts.append(code.expand(x.shape[0], -1, -1))
+        if config.voice_labels:
+            assert marks is not None, "voice labels need marks"
+            voice, voices = marks[..., 2], torch.arange(self.layout.voices, device=x.device)
+            joined = config.concatenate_positions
+            parts.append((voice[..., None] == voices).to(x.dtype) if joined else self.voices(voice))
+        return torch.cat(parts, dim=-1) if config.concatenate_positions else sum(parts[1:], x)
