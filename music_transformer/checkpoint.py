@@ -1,0 +1,106 @@
+"""A checkpoint: one safetensors file whose metadata holds the format, config and a checksum."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from music_transformer.config import Config, require
+from music_transformer.errors import MusicTransformerError
+from music_transformer.storage import write_atomically
+from music_transformer.tokens import make_tokenizer
+
+if TYPE_CHECKING:
+    from music_transformer.nn import MusicTransformer
+
+FORMAT = 1
+FILE = "model.safetensors"
+BUNDLED = Path(__file__).with_name("checkpoints")
+
+
+def _checksum(weights: Mapping[str, np.ndarray], config: str) -> str:
+    digest = hashlib.sha256(config.encode())
+    for name in sorted(weights):
+        digest.update(name.encode())
+        digest.update(np.ascontiguousarray(weights[name]).data)
+    return digest.hexdigest()
+
+
+def _locate(name: str | Path) -> Path:
+    bundled = sorted(file.parent.name for file in BUNDLED.glob(f"*/{FILE}"))
+    path = Path(name).expanduser()
+    if name in bundled:
+        hidden = (path / FILE).is_file()
+        require(not hidden, f"{name} is a bundled model and a folder: write ./{name} for the folder")
+        return BUNDLED / str(name) / FILE
+    require(path.exists(), f"{name}: no such folder or bundled model ({', '.join(bundled)})")
+    require(path.is_file() or (path / FILE).is_file(), f"{name}: not a checkpoint: it has no {FILE}")
+    return path if path.is_file() else path / FILE
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Reading one needs no torch and runs no pickle. `facts` say how far its training had got."""
+
+    config: Config
+    weights: Mapping[str, np.ndarray]
+    facts: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, model: "MusicTransformer", config: Config, **facts: Any) -> Self:
+        weights = {name: t.detach().cpu().numpy().copy() for name, t in model.state_dict().items()}
+        return cls(config, weights, facts)
+
+    @classmethod
+    def load(cls, name: str | Path) -> Self:
+        """From a bundled model's name, a run's folder or the file itself."""
+        path = _locate(name)
+        try:
+            with safe_open(path, "numpy") as file:
+                metadata = file.metadata() or {}
+                require("format_version" in metadata, "not a Music Transformer checkpoint")
+                version = int(metadata["format_version"])
+                require(version <= FORMAT, f"checkpoint format {version} needs a newer release")
+                weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            whole = metadata["sha256"] == _checksum(weights, metadata["config"])
+            require(whole, "damaged checkpoint: it does not match its checksum")
+            config = Config.from_dict(json.loads(metadata["config"]))
+            return cls(config, weights, json.loads(metadata["facts"]))
+        except (SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise MusicTransformerError(f"{path}: damaged checkpoint: {error}") from error
+        except MusicTransformerError as error:
+            raise MusicTransformerError(f"{path}: {error}") from error
+
+    def save(self, folder: Path) -> None:
+        config = json.dumps(asdict(self.config))
+        metadata = {
+            "format_version": str(FORMAT),
+            "config": config,
+            "facts": json.dumps(self.facts),
+            "sha256": _checksum(self.weights, config),
+        }
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / FILE, save(dict(self.weights), metadata))
+
+    def fingerprint(self) -> str:
+        return _checksum(self.weights, json.dumps(asdict(self.config.model)))
+
+    def build(self) -> "MusicTransformer":
+        """The model, in fp32 on the CPU, ready to evaluate."""
+        import torch
+
+        from music_transformer.nn import MusicTransformer
+
+        with torch.random.fork_rng(devices=[]):  # loading must not move the caller's generator
+            model = MusicTransformer(self.config.model, make_tokenizer(self.config.tokenizer).layout)
+        try:
+            model.load_state_dict({name: torch.tensor(w) for name, w in self.weights.items()})
+        except RuntimeError as error:
+            raise MusicTransformerError("damaged checkpoint: its weights do not fit it") from error
+        return model.eval()

@@ -1,0 +1,61 @@
+"""`music-transformer COMMAND`, and what every command does about errors."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from music_transformer.errors import MusicTransformerError
+
+COMMANDS = {
+    "generate": "continue a MIDI file, or compose from nothing",
+    "train": "learn from a folder of MIDI files",
+    "evaluate": "measure a model's loss",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """One line, without the usage."""
+        self.exit(2, f"error: {printable(message)} (see --help)\n")
+
+
+def printable(text: object) -> str:
+    """File names can hold line breaks and terminal escapes."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def say(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def run(command: str, argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    module = import_module(f"music_transformer.cli.{command}")
+    parser = Parser(description=COMMANDS[command].capitalize().replace("midi", "MIDI") + ".")
+    parser.allow_abbrev = False
+    if parser.prog == "music-transformer":
+        parser.prog += f" {command}"
+    module.add_arguments(parser)
+    try:
+        module.main(parser.parse_intermixed_args(argv))
+    except MusicTransformerError as error:
+        problem = str(error)
+    except OSError as error:
+        problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+    else:
+        return 0
+    print(f"error: {printable(problem)}", file=sys.stderr)
+    return 1
+
+
+def main() -> int:
+    parser = Parser(prog="music-transformer", description="Learn from MIDI files, and compose.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return run(parser.parse_args(sys.argv[1:2]).command, sys.argv[2:])

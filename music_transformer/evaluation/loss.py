@@ -1,0 +1,39 @@
+"""The loss of whole pieces: every token scored once, with a full window behind it."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from music_transformer.config import Config
+from music_transformer.datasets.batches import Excerpt
+from music_transformer.nn import Memory, MusicTransformer
+from music_transformer.tokens import make_tokenizer
+
+_SEGMENT = 4096
+
+
+def excerpt(config: Config, ids: np.ndarray, start: int = 0, stop: int | None = None) -> Excerpt:
+    """The walk that predicts `ids[start:stop]`."""
+    return Excerpt(config, np.append(make_tokenizer(config.tokenizer).start, ids[:stop]), start)
+
+
+@torch.no_grad()
+def log_probs(model: MusicTransformer, walk: Excerpt) -> Iterator[tuple[Tensor, Tensor]]:
+    """Log probabilities, (tokens, vocabulary), and the true tokens, a segment at a time."""
+    memory, device = Memory(), model.head.weight.device
+    while walk.left:
+        batch = {name: torch.from_numpy(a).to(device) for name, a in walk.read(_SEGMENT).items()}
+        targets = batch.pop("targets")
+        yield model(**batch, memory=memory)[0].log_softmax(-1), targets[0]
+
+
+def mean_loss(model: MusicTransformer, walks: Iterable[Excerpt]) -> tuple[float, int]:
+    """Nats a token, and the number of tokens."""
+    total, tokens = 0.0, 0
+    for walk in walks:
+        for scores, targets in log_probs(model, walk):
+            total -= scores.gather(1, targets[:, None]).double().sum().item()
+            tokens += len(targets)
+    return total / tokens, tokens

@@ -1,0 +1,1 @@
+"""Sampling from a model. Only the engines that need torch import it."""
