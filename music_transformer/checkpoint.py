@@ -37,10 +37,14 @@ def _locate(name: str | Path) -> Path:
     path = Path(name).expanduser()
     if name in bundled:
         hidden = (path / FILE).is_file()
-        require(not hidden, f"{name} is a bundled model and a folder: write ./{name} for the folder")
+        require(
+            not hidden, f"{name} is a bundled model and a folder: write ./{name} for the folder"
+        )
         return BUNDLED / str(name) / FILE
     require(path.exists(), f"{name}: no such folder or bundled model ({', '.join(bundled)})")
-    require(path.is_file() or (path / FILE).is_file(), f"{name}: not a checkpoint: it has no {FILE}")
+    require(
+        path.is_file() or (path / FILE).is_file(), f"{name}: not a checkpoint: it has no {FILE}"
+    )
     return path if path.is_file() else path / FILE
 
 
@@ -98,7 +102,9 @@ class Checkpoint:
         from music_transformer.nn import MusicTransformer
 
         with torch.random.fork_rng(devices=[]):  # loading must not move the caller's generator
-            model = MusicTransformer(self.config.model, make_tokenizer(self.config.tokenizer).layout)
+            model = MusicTransformer(
+                self.config.model, make_tokenizer(self.config.tokenizer).layout
+            )
         try:
             model.load_state_dict({name: torch.tensor(w) for name, w in self.weights.items()})
         except RuntimeError as error:

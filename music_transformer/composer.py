@@ -130,14 +130,16 @@ class Composer:
 
         tokens = self.tokenizer.checked(ids)
         require(tokens.ndim == 1, "log_probs takes one sequence of ids")
-        rows = [part.cpu().numpy() for part, _ in log_probs(self.model, excerpt(self.config, tokens))]
+        rows = [
+            part.cpu().numpy() for part, _ in log_probs(self.model, excerpt(self.config, tokens))
+        ]
         return np.concatenate(rows or [np.empty((0, self.tokenizer.layout.vocabulary), np.float32)])
 
     @cached_property
     def _graph(self) -> "Graph":
         from music_transformer.generation.onnx_engine import Graph
 
-        return Graph.of(self.checkpoint)
+        return Graph(self.checkpoint)
 
     def _new_engine(self) -> Engine:
         if self.engine == "onnx":

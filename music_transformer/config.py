@@ -35,7 +35,11 @@ class Settings:
 
     def __post_init__(self) -> None:
         for setting in fields(self):
-            name, value, kind = self.prefix + setting.name, getattr(self, setting.name), setting.type
+            name, value, kind = (
+                self.prefix + setting.name,
+                getattr(self, setting.name),
+                setting.type,
+            )
             if get_origin(kind) is Literal:
                 require_choice(name, value, get_args(kind))
                 continue

@@ -1,5 +1,9 @@
 """Choosing a device, and the precision that is fast on it."""
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+
 import torch
 
 from music_transformer.config import require, require_choice
@@ -29,3 +33,33 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
 def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
     reduced = precision != torch.float32
     return torch.autocast(device.type, precision if reduced else None, enabled=reduced)
+
+
+@contextmanager
+def _through_onednn(wanted: bool = True) -> Iterator[None]:
+    setting = torch.backends.mkldnn.matmul
+    before = setting.fp32_precision
+    setting.fp32_precision = "bf16" if wanted else before
+    try:
+        yield
+    finally:
+        setting.fp32_precision = before
+
+
+@cache
+def _onednn_keeps_fp32() -> bool:
+    features = torch.cpu.get_capabilities()
+    if not features.get("avx512_bf16") or features.get("amx_bf16"):
+        return False
+    ones = torch.ones(128, 128, dtype=torch.float32, device="cpu")
+    with _through_onednn(), torch.autocast("cpu", enabled=False):
+        return bool(((ones + 2**-14) @ ones == 128 + 2**-7).all())
+
+
+def fast_fp32() -> AbstractContextManager[None]:
+    """Run fp32 products through oneDNN, which on AMD's processors is twice as fast as MKL.
+
+    The only switch for that is a permission to round to bf16. oneDNN takes it up on AMX alone, and
+    the permission is given only where a probe shows that it changes no digit.
+    """
+    return _through_onednn(_onednn_keeps_fp32())

@@ -28,7 +28,9 @@ _SKIPS_SHOWN = 10
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--data", type=Path, metavar="PATH", help=f"MIDI files ({OWN_FILES}, or else Bach chorales)")
+    add(
+        "--data", type=Path, metavar="PATH", help=f"MIDI files ({OWN_FILES}, or else Bach chorales)"
+    )
     add("--minutes", type=float, metavar="M", help="how long to train (a little over 2)")
     add("--out", type=Path, metavar="DIR", help="a new folder for the run (a new name in runs/)")
     add("-m", "--multirun", action="store_true", help="a run for each of key=a,b,c")
@@ -73,7 +75,9 @@ def _describe(config: Config, corpus: Corpus, path: Path | None) -> None:
     source = path or f"the Bach chorales of music21 (for your own, use --data or {OWN_FILES})"
     training, validation = corpus.split(config.data.validation_share)
     say(f"Data: {source}")
-    say(f"Pieces: {len(training)} to train on, {len(validation)} to validate; {corpus.notes.sum():,} notes")
+    say(
+        f"Pieces: {len(training)} to train on, {len(validation)} to validate; {corpus.notes.sum():,} notes"
+    )
     if path is None:
         return
     for line in corpus.skipped[:_SKIPS_SHOWN]:

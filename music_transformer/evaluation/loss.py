@@ -8,6 +8,7 @@ from torch import Tensor
 
 from music_transformer.config import Config
 from music_transformer.datasets.batches import Excerpt
+from music_transformer.hardware import fast_fp32
 from music_transformer.nn import Memory, MusicTransformer
 from music_transformer.tokens import make_tokenizer
 
@@ -26,7 +27,9 @@ def log_probs(model: MusicTransformer, walk: Excerpt) -> Iterator[tuple[Tensor, 
     while walk.left:
         batch = {name: torch.from_numpy(a).to(device) for name, a in walk.read(_SEGMENT).items()}
         targets = batch.pop("targets")
-        yield model(**batch, memory=memory)[0].log_softmax(-1), targets[0]
+        with fast_fp32():
+            logits = model(**batch, memory=memory)
+        yield logits[0].log_softmax(-1), targets[0]
 
 
 def mean_loss(model: MusicTransformer, walks: Iterable[Excerpt]) -> tuple[float, int]:

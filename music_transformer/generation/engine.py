@@ -8,11 +8,15 @@ import numpy as np
 from music_transformer.config import ModelConfig
 from music_transformer.tokens.base import Arrays
 
+# Slots of the exported step's cache beyond the window: tokens between two moves of its contents.
+SPARE_SLOTS = 128
+
 
 def input_names(config: ModelConfig) -> list[str]:
-    """The arrays of `State.read` that a model's step reads. The sampler applies the grammar."""
+    """The arrays that a model's step reads. The grammar is left to the sampler."""
     marks = config.voice_labels or config.relative_pitch_time
-    return ["labels", "keys", "buckets"] * config.note_state + ["marks"] * marks
+    state = ["labels", "keys", "buckets"] * config.note_state + ["marks"] * marks
+    return ["ids", "positions", *state]
 
 
 class Engine(ABC):
@@ -22,7 +26,7 @@ class Engine(ABC):
 
     @abstractmethod
     def run(self, inputs: Arrays) -> np.ndarray:
-        """Take in `ids`, `positions` and the arrays of `input_names`; give the last logits."""
+        """Take in the arrays of `input_names`; give the last logits."""
 
     @abstractmethod
     def select(self, rows: np.ndarray) -> Self:

@@ -29,7 +29,9 @@ def piano_roll(piece: Piece, join: float = 0.0) -> "Figure":
     figure = Figure(figsize=(12, 4), layout="constrained")
     axes = figure.subplots()
     bars = list(np.transpose(corners, (2, 0, 1)))
-    axes.add_collection(PolyCollection(bars, facecolors=colours, edgecolors="white", linewidths=0.2))
+    axes.add_collection(
+        PolyCollection(bars, facecolors=colours, edgecolors="white", linewidths=0.2)
+    )
     axes.set_yticks(range(0, 128, 12), [f"C{octave}" for octave in range(-1, 10)])
     pitches = notes.pitch.min(initial=60) - 3, notes.pitch.max(initial=60) + 3
     axes.set(xlim=(left, max(piece.duration, left + 0.1)), ylim=pitches, xlabel="seconds")

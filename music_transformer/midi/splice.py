@@ -76,13 +76,18 @@ class Primer:
 
     def _part(self) -> tuple[int, int]:
         recent = self.piece.pitched()[-_RECENT_NOTES:]
-        return divmod(int(np.bincount(recent.track * 16 + recent.channel, minlength=1).argmax()), 16)
+        return divmod(
+            int(np.bincount(recent.track * 16 + recent.channel, minlength=1).argmax()), 16
+        )
 
     def _settle(self, events: np.ndarray, channel: int, join: int, first_note: int) -> np.ndarray:
         """Events that undo what a song's ending leaves behind: a pedal, a bend or a fade."""
         controls = channel_events(events, midi.CONTROL | channel)
         undone = []
-        for pedal in (midi.SUSTAIN, midi.SOSTENUTO):  # changed on the first new note, as by a pianist
+        for pedal in (
+            midi.SUSTAIN,
+            midi.SOSTENUTO,
+        ):  # changed on the first new note, as by a pianist
             changes = controls[controls["a"] == pedal]
             undone.append(_undo(changes, changes["b"] >= 64, first_note, pedal, 0))
         if channel == self._part()[1]:

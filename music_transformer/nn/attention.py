@@ -10,7 +10,7 @@ from torch.nn.functional import linear
 from music_transformer.config import require
 from music_transformer.nn.blocked import blocked_attention
 from music_transformer.nn.cache import CHUNK, KeyValueCache
-from music_transformer.nn.dense import attention_weights
+from music_transformer.nn.dense import relative_scores, weights_of
 from music_transformer.nn.reach import Reach, Relation
 
 Attended = tuple[Tensor, Tensor | None]
@@ -45,9 +45,10 @@ class Attention(nn.Module):
 
     def new_cache(self, batch: int = 1) -> KeyValueCache:
         require(not self.bidirectional, "a bidirectional layer cannot decode from a cache")
-        shape, like = (batch, self.h, self.max_seq + CHUNK, self.d // self.h), self.output.weight
-        length = like.new_zeros(1, dtype=torch.long)
-        return KeyValueCache(like.new_zeros(shape), like.new_zeros(shape), length)
+        like, size = self.output.weight, self.d // self.h
+        slots = torch.arange(self.max_seq + CHUNK, device=like.device)
+        keys = like.new_zeros(batch, self.h, len(slots), size)
+        return KeyValueCache(keys, keys.clone(), slots, slots.new_zeros(1))
 
     def attend(
         self,
@@ -82,17 +83,19 @@ class Attention(nn.Module):
         else:
             own = None if marks is None else marks[:, marks.shape[1] - q.shape[2] :]
             out, weights = self._whole(q, k, v, reach, self.relations(q, own, marks), need_weights)
-        return self.output(out.transpose(1, 2).flatten(2)), weights
+        return self._merged(out), weights
 
     def _heads(self, x: Tensor) -> Tensor:
-        return x.unflatten(-1, (self.h, -1)).transpose(1, 2)
+        return x.view(x.shape[0], x.shape[1], self.h, self.d // self.h).transpose(1, 2)
 
-    def _by_distance(self, q: Tensor) -> Tensor | None:
-        embeddings, biases = self.tables()
-        if embeddings is None:
-            return None
-        scores = q @ embeddings.transpose(-1, -2)
-        return scores if biases is None else scores + biases[:, None] * self.scale
+    def _merged(self, out: Tensor) -> Tensor:
+        out = out.transpose(1, 2)
+        return self.output(out.reshape(out.shape[0], out.shape[1], self.d))
+
+    def _biased(self, by_distance: Tensor | None, biases: Tensor | None) -> Tensor | None:
+        if by_distance is None or biases is None:
+            return by_distance
+        return by_distance + biases[:, None] * self.scale
 
     def _whole(
         self,
@@ -103,12 +106,17 @@ class Attention(nn.Module):
         relations: list[Relation],
         need_weights: bool,
     ) -> Attended:
+        table, biases = self.tables()
         if need_weights:
             keys = torch.arange(k.shape[2], device=q.device)
-            distance = torch.arange(len(keys) - q.shape[2], len(keys), device=q.device)[:, None] - keys
-            weights = attention_weights(q, k, distance, reach, self._by_distance(q), relations)
+            distance = (
+                torch.arange(len(keys) - q.shape[2], len(keys), device=q.device)[:, None] - keys
+            )
+            by_distance = self._biased(None if table is None else q @ table.mT, biases)
+            weights = weights_of(
+                q @ k.mT + relative_scores(q, distance, reach, by_distance, relations)
+            )
             return weights @ v, weights
-        table, biases = self.tables()
         if table is not None and biases is not None:
             table = torch.cat([table, biases[..., None] * self.scale], dim=-1)
         return self.kernel(q, k, v, reach, table, relations), None
@@ -123,11 +131,12 @@ class Attention(nn.Module):
         marks: Tensor | None,
         need_weights: bool,
     ) -> Attended:
-        outs, by_key = [], []
-        for start in range(0, q.shape[2], CHUNK):
-            chunk = slice(start, start + CHUNK)
+        outs, by_key, (table, biases) = [], [], self.tables()
+        tokens = q.shape[2]  # one chunk needs no slicing, which keeps an exported graph general
+        for start in [0] if tokens <= CHUNK else range(0, tokens, CHUNK):
+            chunk = slice(None) if tokens <= CHUNK else slice(start, start + CHUNK)
             queries, own = q[:, :, chunk], None if marks is None else marks[:, chunk]
-            index, distance = cache.write(k[:, :, chunk], v[:, :, chunk], own)
+            index, distance = cache.place(queries.shape[2], own)
             depth = index[None] if reach.depth is None else reach.depth[:, chunk].minimum(index)
             token = (index[:, None] - distance).clamp(min=0)  # the one in each slot
             hidden = None if reach.hidden is None else reach.hidden[:, :, chunk]
@@ -135,11 +144,14 @@ class Attention(nn.Module):
                 hidden = hidden.gather(-1, token.expand(*hidden.shape[:2], -1, -1))
             near = replace(reach, depth=depth, hidden=hidden)
             relations = self.relations(queries, own, cache.marks)
-            by_distance = self._by_distance(queries)
-            weights = attention_weights(queries, cache.keys, distance, near, by_distance, relations)
-            outs.append(weights @ cache.values)
-            if need_weights:
-                total = int(index[0]) - start + q.shape[2]
+            by_distance = None if table is None else cache.by_distance(queries, table)
+            relative = relative_scores(
+                queries, distance, near, self._biased(by_distance, biases), relations
+            )
+            out, weights = cache.attend(queries, k[:, :, chunk], v[:, :, chunk], index, relative)
+            outs.append(out)
+            if need_weights and weights is not None:
+                total = int(index[0]) - start + tokens
                 ordered = weights.new_zeros(*weights.shape[:3], total)
                 by_key.append(ordered.scatter_add(-1, token.expand_as(weights), weights))
         return torch.cat(outs, dim=2), torch.cat(by_key, dim=2) if need_weights else None
@@ -208,7 +220,11 @@ class RelativeGlobalAttention(Attention):
         if memory is None:
             return q, k, v
         earlier = linear(memory, self.qkv.weight[self.d :], self.qkv.bias[self.d :])
-        return q, torch.cat([earlier[..., : self.d], k], 1), torch.cat([earlier[..., self.d :], v], 1)
+        return (
+            q,
+            torch.cat([earlier[..., : self.d], k], 1),
+            torch.cat([earlier[..., self.d :], v], 1),
+        )
 
     def tables(self) -> tuple[Tensor | None, Tensor | None]:
         embeddings = self._spread(self.E, self.Ef if self.bidirectional else None)
@@ -220,7 +236,9 @@ class RelativeGlobalAttention(Attention):
     def _spread(self, past: Tensor, future: Tensor | None) -> Tensor:
         """One row for each distance within reach."""
         if future is not None:
-            return torch.cat([self._spread(past, None), self._spread(future, None).flip(1)[:, 1:]], 1)
+            return torch.cat(
+                [self._spread(past, None), self._spread(future, None).flip(1)[:, 1:]], 1
+            )
         if clipped := self.max_seq - past.shape[1]:
             return torch.cat([past[:, :1].expand(-1, clipped, *past.shape[2:]), past], dim=1)
         return past
@@ -237,7 +255,7 @@ class RelativeGlobalAttention(Attention):
     def new_cache(self, batch: int = 1) -> KeyValueCache:
         cache = super().new_cache(batch)
         if self.pitch_time:
-            cache.marks = cache.length.new_zeros(batch, cache.keys.shape[2], 2)
+            cache.marks = cache.length.new_zeros(batch, len(cache.slots), 2)
         return cache
 
 
@@ -286,4 +304,4 @@ class MultiHeadAttention(Attention):
         hidden = _hidden(None, None if mask is None else mask == 0, q)
         everything = Reach(k.shape[2], q.shape[2], hidden=hidden)
         out, weights = self._whole(q * self.scale, k, v, everything, [], need_weights)
-        return self.output(out.transpose(1, 2).flatten(2)), weights
+        return self._merged(out), weights

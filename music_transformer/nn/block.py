@@ -1,40 +1,13 @@
 """The transformer block."""
 
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import get_args
 
-import torch
 from torch import Tensor, nn
 
 from music_transformer.config import Norm, require_choice
 from music_transformer.nn.attention import Attended, Attention
 from music_transformer.nn.gates import GRUGate, Residual
-
-
-class _SquaredReLU(torch.autograd.Function):
-    """Two passes over the widest tensor backward, where autograd would make four."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor) -> Tensor:
-        x = x.relu()
-        ctx.save_for_backward(x)
-        return x * x
-
-    @staticmethod
-    def backward(ctx: Any, d_out: Tensor) -> Tensor:
-        return torch.addcmul(d_out.new_zeros(()), d_out, ctx.saved_tensors[0], value=2)
-
-
-class SquaredReLU(nn.Module):
-    def forward(self, x: Tensor) -> Tensor:
-        return _SquaredReLU.apply(x) if x.requires_grad else (x := x.relu()) * x
-
-
-def feed_forward(activation: str, width: int, inner: int) -> nn.Sequential:
-    if activation == "single_relu":
-        return nn.Sequential(nn.Linear(width, width), nn.ReLU())
-    bend = SquaredReLU() if activation == "squared_relu" else nn.ReLU()
-    return nn.Sequential(nn.Linear(width, inner), bend, nn.Linear(inner, width))
 
 
 class Block(nn.Module):

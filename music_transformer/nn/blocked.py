@@ -20,6 +20,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from music_transformer.hardware import fast_fp32
 from music_transformer.nn.reach import Reach, Relation
 
 # Queries in a block. A CPU wants it to fit its cache; a GPU wants few, large launches.
@@ -44,7 +45,7 @@ def blocked_attention(
     """
     scores = [relation.scores for relation in relations]
     table = None if table is None else table.to(q.dtype)
-    with torch.autocast(q.device.type, enabled=False):
+    with torch.autocast(q.device.type, enabled=False), fast_fp32():
         return _Blocked.apply(reach, relations, torch.is_grad_enabled(), q, k, v, table, *scores)
 
 
@@ -164,10 +165,15 @@ class _Blocked(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
+        with torch.autocast(d_out.device.type, enabled=False), fast_fp32():
+            return None, None, None, *_Blocked.gradients(ctx, d_out)
+
+    @staticmethod
+    def gradients(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
         q, k, v, table, *kept = ctx.saved_tensors
-        exact = torch.promote_types(q.dtype, torch.float32)  # sums over blocks need the digits
+        exact = torch.promote_types(q.dtype, torch.float32)  # for sums over the whole batch
         d_q = torch.empty_like(q)
-        d_k, d_v = q.new_zeros(2, k.shape[1], k.shape[0], *k.shape[2:], dtype=exact)
+        d_k, d_v = q.new_zeros(2, k.shape[1], k.shape[0], *k.shape[2:])
         d_table = None if table is None else torch.zeros_like(table, dtype=exact)
         d_relations = [torch.zeros_like(r.scores, dtype=exact) for r in ctx.relations]
         for block, weights in zip(_blocks(q, k, ctx.reach), kept, strict=True):
@@ -177,7 +183,9 @@ class _Blocked(torch.autograd.Function):
             d_part = _part(d_out, block.queries)
             d_v[:, :, block.keys] += weights.mT @ d_part
             d_weights = d_part @ _part(v, block.keys).mT
-            d_scores = torch.ops.aten._softmax_backward_data(d_weights, weights, -1, q.dtype)
+            d_scores = torch._softmax_backward_data(
+                d_weights, weights, -1, q.dtype, grad_input=d_weights
+            )
             d_k[:, :, block.keys] += d_scores.mT @ queries
             d_queries = d_scores @ keys
             if d_table is not None:
@@ -193,4 +201,4 @@ class _Blocked(torch.autograd.Function):
                 columns = relation.columns(block.queries, block.keys)
                 by_batch = d_scores.transpose(0, 1).to(exact)
                 d_relation[:, :, block.queries].scatter_add_(-1, columns, by_batch)
-        return None, None, None, d_q, d_k.transpose(0, 1), d_v.transpose(0, 1), d_table, *d_relations
+        return d_q, d_k.transpose(0, 1), d_v.transpose(0, 1), d_table, *d_relations

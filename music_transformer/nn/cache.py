@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from music_transformer.nn.dense import weights_of
+
 # Tokens that are written at once. The ring is this much longer than the window, so a chunk never
 # overwrites a key that its own first query still needs.
 CHUNK = 32
@@ -16,18 +18,32 @@ class KeyValueCache:
 
     keys: Tensor  # (batch, heads, slots, size)
     values: Tensor
+    slots: Tensor  # 0, 1, 2, ...
     length: Tensor  # tokens written so far; a tensor, so that a captured graph can be replayed
     marks: Tensor | None = None  # (batch, slots, marks), for relative pitch and time
 
-    def write(self, keys: Tensor, values: Tensor, marks: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Add a chunk. Returns each new token's index, and its distance to each slot's token."""
-        size, device = self.keys.shape[2], keys.device
-        index = self.length + torch.arange(keys.shape[2], device=device)
-        slots = index % size
-        self.keys.scatter_(2, slots[:, None].expand_as(keys), keys.to(self.keys.dtype))
-        self.values.scatter_(2, slots[:, None].expand_as(keys), values.to(self.values.dtype))
+    def count(self, tokens: int) -> Tensor:
+        self.length = self.length + tokens
+        return self.length + torch.arange(-tokens, 0, device=self.length.device)
+
+    def place(self, tokens: int, marks: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Count in a chunk. Returns each new token's index, and its distance to each slot's token."""
+        size, index = len(self.slots), self.count(tokens)
+        own = index[:, None] % size
         if self.marks is not None and marks is not None:
-            self.marks.scatter_(1, slots[:, None].expand_as(marks), marks)
-        self.length = self.length + keys.shape[2]
-        distance = slots[:, None] - torch.arange(size, device=device)
+            self.marks.scatter_(1, own.expand_as(marks), marks)
+        distance = own - self.slots
         return index, torch.where(distance < 0, distance + size, distance)
+
+    def attend(
+        self, q: Tensor, k: Tensor, v: Tensor, index: Tensor, relative: Tensor
+    ) -> tuple[Tensor, Tensor | None]:
+        """Store the chunk, and give its output and its weights by slot."""
+        own = (index[:, None] % len(self.slots)).expand_as(k)
+        self.keys.scatter_(2, own, k.to(self.keys.dtype))
+        self.values.scatter_(2, own, v.to(self.values.dtype))
+        weights = weights_of(q @ self.keys.mT + relative)
+        return weights @ self.values, weights
+
+    def by_distance(self, q: Tensor, table: Tensor) -> Tensor:
+        return q @ table.mT

@@ -1,4 +1,4 @@
-"""Attention weights in one piece: for a few queries against a cache, and for inspection."""
+"""Attention on whole score matrices: for a few queries against a cache, and for inspection."""
 
 from collections.abc import Sequence
 
@@ -8,27 +8,28 @@ from torch import Tensor
 from music_transformer.nn.reach import Reach, Relation
 
 
-def attention_weights(
+def relative_scores(
     q: Tensor,
-    k: Tensor,
     distance: Tensor,
     reach: Reach,
-    by_distance: Tensor | None = None,
-    relations: Sequence[Relation] = (),
+    by_distance: Tensor | None,
+    relations: Sequence[Relation],
 ) -> Tensor:
-    """(batch, heads, queries, keys), for keys in any order.
+    """What is added to queries times keys: the relative terms, and minus infinity where hidden.
 
-    `distance` is (queries, keys). `by_distance` holds each query's scores for the distances from
-    `reach.behind` down to `-reach.ahead`.
+    `distance` is (queries, keys), for keys in any order. `by_distance` holds each query's scores
+    for the distances from `reach.behind` down to `-reach.ahead`.
     """
-    scores = q @ k.transpose(-1, -2)
+    scores = torch.where(reach.hides(distance), -torch.inf, 0.0).to(q.dtype)
     if by_distance is not None:
         column = (reach.behind - distance).clamp(0, reach.behind + reach.ahead)
-        scores = scores + by_distance.gather(-1, column.expand_as(scores))
+        scores = scores + by_distance.gather(-1, column.expand(q.shape[0], q.shape[1], -1, -1))
     for relation in relations:
         scores = scores + relation.scores.gather(-1, relation.columns())
-    hidden = reach.hides(distance)
-    if reach.hidden is None:  # a query always sees itself
-        return scores.masked_fill(hidden, -torch.inf).softmax(-1)
-    blind = hidden.all(-1, keepdim=True)
-    return scores.masked_fill(hidden & ~blind, -torch.inf).softmax(-1).masked_fill(blind, 0)
+    return scores
+
+
+def weights_of(scores: Tensor) -> Tensor:
+    """A softmax that gives zeros to a query that sees nothing."""
+    blind = scores.amax(-1, keepdim=True) == -torch.inf
+    return scores.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0)

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from music_transformer.config import require, require_choice
 from music_transformer.nn.attention import MultiHeadAttention
-from music_transformer.nn.block import Block, feed_forward
+from music_transformer.nn.block import Block
+from music_transformer.nn.feed_forward import feed_forward
 from music_transformer.nn.positions import DynamicPositionEmbedding
 
 _REQUIRED = ("num_blocks", "embed_dim", "num_heads", "layer_norm", "positional_encoding")
@@ -75,7 +76,9 @@ class EpisodicTransformer(nn.Module):
             self.pos_embedding = _Countdown(width, max_episode_steps)
         elif encoding == "learned":
             self.pos_embedding = nn.Parameter(torch.randn(max_episode_steps, width))
-        self.transformer_blocks = nn.ModuleList(_MemoryBlock(config) for _ in range(self.num_blocks))
+        self.transformer_blocks = nn.ModuleList(
+            _MemoryBlock(config) for _ in range(self.num_blocks)
+        )
 
     def forward(
         self, h: Tensor, memories: Tensor, mask: Tensor | None, memory_indices: Tensor

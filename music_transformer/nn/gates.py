@@ -14,7 +14,9 @@ class GRUGate(nn.Module):
 
     def __init__(self, input_dim: int, bg: float = 0.0) -> None:
         super().__init__()
-        self.Wr, self.Ur, self.Wz, self.Uz, self.Wg, self.Ug = (_matrix(input_dim) for _ in range(6))
+        self.Wr, self.Ur, self.Wz, self.Uz, self.Wg, self.Ug = (
+            _matrix(input_dim) for _ in range(6)
+        )
         self.bg = nn.Parameter(torch.full((input_dim,), float(bg)))
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:

@@ -34,13 +34,16 @@ class MusicTransformer(nn.Module):
             )
         self.dropout = nn.Dropout(config.dropout)
         self.stack = Stack(config)
-        self.head = nn.Linear(config.width, layout.vocabulary + layout.buckets * config.note_state)
+        self.head = nn.Linear(config.width, layout.vocabulary)
+        if config.note_state:
+            self.scores = nn.Linear(config.width, layout.buckets)
         if config.initialisation == "tuned":
-            for table in self.children():
-                if isinstance(table, nn.Embedding):
-                    nn.init.normal_(table.weight, std=0.3)
-            nn.init.normal_(self.head.weight, std=0.002)
-            nn.init.zeros_(self.head.bias)
+            for name, layer in self.named_children():
+                if isinstance(layer, nn.Embedding):
+                    nn.init.normal_(layer.weight, std=0.3)
+                elif name in ("head", "scores"):
+                    for parameter in layer.parameters():
+                        nn.init.normal_(parameter, std=0.002)
 
     def forward(
         self,
@@ -74,20 +77,23 @@ class MusicTransformer(nn.Module):
         x = self.tokens(ids)
         if config.note_state:
             assert labels is not None and keys is not None, "this model needs State.read's arrays"
-            x = x + self.labels(labels).sum(2) + self.keys(keys.to(x.dtype))
+            x = sum(map(self.labels, labels.unbind(2)), x + self.keys(keys.to(x.dtype)))
         x = self._place(x, positions, marks)
+        device = x.device.type
+        if torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == torch.bfloat16:
+            x = x.bfloat16()  # the stream too: half the traffic, and no cast before each product
         marks = marks[..., :2] if marks is not None and config.relative_pitch_time else None
         x = self.stack(
             self.dropout(x), depth=depth, marks=marks, memory=memory, cache=cache, weights=weights
         )
-        logits = self.head(x)
-        logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+        exact = torch.promote_types(x.dtype, torch.float32)
+        logits = self.head(x).to(exact)
         if not config.note_state:
             return logits
         assert buckets is not None, "this model needs State.read's arrays"
-        logits, scores = logits.split([self.layout.vocabulary, self.layout.buckets], dim=-1)
-        first, second = scores.gather(-1, buckets.flatten(2).long()).split(logits.shape[-1], dim=-1)
-        logits = logits + first + second
+        scores = self.scores(x).to(exact)
+        for columns in buckets.unbind(2):
+            logits += scores.gather(-1, columns.long())
         return logits if allowed is None else torch.where(allowed, logits, -torch.inf)
 
     def _place(self, x: Tensor, positions: Tensor, marks: Tensor | None) -> Tensor:

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from music_transformer.config import ModelConfig
 from music_transformer.nn.attention import Attention, MultiHeadAttention, RelativeGlobalAttention
-from music_transformer.nn.block import Block, feed_forward
+from music_transformer.nn.block import Block
+from music_transformer.nn.feed_forward import feed_forward
 from music_transformer.nn.cache import KeyValueCache
 
 
@@ -51,8 +52,8 @@ def _tune(block: Block) -> None:
     attention = block.attention
     for layer in (attention.output, block.fc[-1]):
         if isinstance(layer, nn.Linear):
-            layer.weight.zero_()
-            layer.bias.zero_()
+            for parameter in layer.parameters():
+                parameter.zero_()
     for name, table in attention.named_parameters(recurse=False):
         if name in ("E", "Ef"):
             table *= 0.1

@@ -1,6 +1,6 @@
 """The paper's chorale tokens: soprano, alto, tenor and bass at each sixteenth, with no hold token.
 
-    0-127 the voice's pitch    128 a rest
+0-127 the voice's pitch    128 a rest
 """
 
 from dataclasses import replace

@@ -1,6 +1,6 @@
 """The paper's 388 performance events (Oore et al. 2018), numbered and ordered as note-seq does.
 
-    0-127 note on    128-255 note off    256-355 shift by 10 ms to 1 s    356-387 velocity
+0-127 note on    128-255 note off    256-355 shift by 10 ms to 1 s    356-387 velocity
 """
 
 import numpy as np

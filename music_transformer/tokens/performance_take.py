@@ -17,6 +17,7 @@ LONGEST_WAIT = 400  # from one strike to the next, while something sounds
 LONGEST_SILENT_WAIT = 200  # the same, once nothing does
 # Tokens for each step, and a margin for chords. Virtuoso playing needs half of this.
 TOKEN_RATE, TOKEN_MARGIN = 4, 200
+MOST_KEYS = 64  # sounding at once
 # A model that hears a long last chord concludes that the piece is over, so it hears a short one.
 _LAST_CHORD_SECONDS = 1.0
 
@@ -47,11 +48,14 @@ class PerformanceTake(Take):
             room = self._room(clock, struck, sounding)
             row[events.SHIFT + max(room, 0) : events.VELOCITY] = False
             if clock < self.begin:  # nothing may happen before the join
-                row[: events.SHIFT + self.begin - clock - 1] = row[VELOCITIES] = False
+                shortest = min(self.begin - clock, events.LONGEST_SHIFT)
+                row[: events.SHIFT + shortest - 1] = row[VELOCITIES] = False
                 continue
-            row[ONS] &= self.free_at <= clock
+            free = (self.free_at <= clock) & ~sounding
+            row[ONS] &= free
             spent = count - len(self.prompt) - TOKEN_RATE * (clock - self.begin)
-            if spent > TOKEN_MARGIN and row[events.OFF : events.VELOCITY].any():
+            crowded = spent > TOKEN_MARGIN or np.count_nonzero(free) <= 128 - MOST_KEYS
+            if crowded and row[events.OFF : events.VELOCITY].any():
                 row[ONS] = row[VELOCITIES] = False
         return narrowed
 

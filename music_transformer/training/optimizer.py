@@ -57,7 +57,9 @@ class Muon(torch.optim.Optimizer):
             update = _orthogonalised(update.mT).mT if rows > columns else _orthogonalised(update)
             update = update.to(matrices[0].dtype, memory_format=torch.contiguous_format)
             torch._foreach_mul_(matrices, 1 - rate * group["weight_decay"])
-            torch._foreach_add_(matrices, update.unbind(), alpha=-rate * max(1, rows / columns) ** 0.5)
+            torch._foreach_add_(
+                matrices, update.unbind(), alpha=-rate * max(1, rows / columns) ** 0.5
+            )
 
 
 def make_optimizers(

@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 from torch.nn.parallel import DistributedDataParallel
 
 from music_transformer.config import Config, require
-from music_transformer.hardware import autocast, choose_precision
+from music_transformer.hardware import autocast, choose_precision, fast_fp32
 from music_transformer.nn import Memory, MusicTransformer
 from music_transformer.tokens import make_tokenizer
 from music_transformer.training.optimizer import make_optimizers, rate_share
@@ -70,7 +70,12 @@ class Trainer:
 
     def step(self, batches: Sequence[dict[str, Tensor]], progress: float) -> Tensor:
         """Returns the loss as a tensor: reading it would make a GPU wait."""
-        loss = self.gradients(batches)
+        with fast_fp32():
+            loss = self.gradients(batches)
+            self._update(progress)
+        return loss
+
+    def _update(self, progress: float) -> None:
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
         nn.utils.clip_grad_norm_(self.model.parameters(), self.config.clip, foreach=True)
@@ -79,4 +84,3 @@ class Trainer:
                 group["lr"] = group["peak"] * rate_share(self.config, progress)
             self.scaler.step(optimizer)
         self.scaler.update()
-        return loss

@@ -1,0 +1,101 @@
+"""Sampling against GPT-2's `generate`, and the whole command against the music's length."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from time import perf_counter
+
+import torch
+
+from benchmarks.measure import WIDTHS, Row, race, random_model, seconds, shape
+from music_transformer import Composer, read_midi
+from music_transformer.checkpoint import Checkpoint
+
+ROOT = Path(__file__).parents[1]
+PRIMER = ROOT / "data" / "primer.mid"
+NEW_TOKENS = 128
+
+
+def _gpt2_seconds(width: int, window: int, rows: int, device: str) -> Callable[[], float]:
+    """A timer of NEW_TOKENS that end at the window's length. The prefill is not counted."""
+    from transformers import GPT2Config, GPT2LMHeadModel, StoppingCriteriaList
+
+    sizes = {"n_positions": window, "n_embd": width, "n_layer": 6, "n_head": width // 64}
+    config = GPT2Config(vocab_size=390, bos_token_id=None, eos_token_id=None, **sizes)  # type: ignore[arg-type]
+    model = GPT2LMHeadModel(config).to(device).eval()  # type: ignore[arg-type]
+    prompt = torch.randint(388, (rows, window - NEW_TOKENS - 1), device=device)
+
+    def timed() -> float:
+        stamps: list[float] = []
+
+        def stamp(ids: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
+            stamps.append(perf_counter())
+            return ids.new_zeros(rows, dtype=torch.bool)
+
+        model.generate(  # type: ignore[misc]
+            prompt,
+            attention_mask=torch.ones_like(prompt),
+            max_new_tokens=NEW_TOKENS + 1,
+            do_sample=True,
+            top_k=0,
+            top_p=0.98,
+            pad_token_id=0,
+            stopping_criteria=StoppingCriteriaList([stamp]),
+        )
+        return stamps[-1] - stamps[0]
+
+    return timed
+
+
+def sampling(_: Path | None, device: str = "cpu") -> Iterator[Row]:
+    for width in WIDTHS:
+        for window in (512, 1024):
+            config = shape(width, window)
+            session = Composer(Checkpoint.of(random_model(config), config), device).session(seed=0)
+            session.sample(window)
+            for rows in (1, 8):
+                sample = partial(session.fork(rows).sample, NEW_TOKENS)
+                gpt2 = _gpt2_seconds(width, window, rows, device)
+                rounds = 7 if rows == 1 else 3
+                times = [(median(seconds(sample) for _ in range(3)), gpt2()) for _ in range(rounds)]
+                ours, peer = (rows * NEW_TOKENS / median(t) for t in zip(*times, strict=True))
+                what = f"Sampling, width {width}, window {window}, batch {rows}; GPT-2"
+                yield Row(what, ours, peer, "tokens/s")
+
+
+def command(_: Path | None) -> Iterator[Row]:
+    """With the bundled model. Each timing has a seed of its own, since some music is denser."""
+    with TemporaryDirectory() as folder:
+        seeds, hour = iter(range(100)), Path(folder, "hour.mid")
+
+        def generate(primer: Path, length: int, out: Path = Path(folder, "out.mid")) -> None:
+            options = {"primer": primer, "seconds": length, "seed": next(seeds), "out": out}
+            line = [sys.executable, str(ROOT / "scripts" / "generate.py")]
+            line += [f"--{name}={value}" for name, value in options.items()]
+            cache = os.environ | {"MUSIC_TRANSFORMER_CACHE": folder}
+            subprocess.run(line, check=True, capture_output=True, env=cache)
+
+        first = seconds(partial(generate, PRIMER, 60))
+        yield Row("60 s of music; generate.py, the very first run", 60_000, first * 1000, "ms")
+        long = seconds(partial(generate, PRIMER, 3600, hour))
+        short, late = race(
+            partial(generate, PRIMER, 60), partial(generate, hour, 60), rounds=7, warm=0
+        )
+        yield Row("60 s of music; generate.py", 60_000, short * 1000, "ms")
+        yield Row("60 s of music; generate.py, an hour of primer", 60_000, late * 1000, "ms")
+        yield Row("An hour of music; generate.py", 3600, long, "s")
+
+
+def endurance(_: Path | None) -> Iterator[Row]:
+    """An hour of piano is about 130,000 tokens. A fresh session sets the pace for a tired one."""
+    composer = Composer.load("piano")
+    fresh, tired = composer.session(seed=0), composer.session(seed=1)
+    fresh.feed(composer.tokenizer.encode(read_midi(PRIMER)))
+    tired.sample(130_000)
+    late, early = race(partial(tired.sample, 500), partial(fresh.sample, 500), rounds=7)
+    yield Row("Sampling after 130,000 tokens; at the start", 500 / late, 500 / early, "tokens/s")

@@ -1,0 +1,57 @@
+"""What the benchmarks share: the shapes, the clock and a row of the table."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import median
+
+import torch
+
+from music_transformer.config import Config, ModelConfig, TrainingConfig
+from music_transformer.nn import MusicTransformer
+from music_transformer.tokens import PerformanceTokenizer
+
+WIDTHS = (256, 512)
+
+
+@dataclass(frozen=True)
+class Row:
+    what: str
+    ours: float
+    peer: float
+    unit: str
+
+    def __str__(self) -> str:
+        figures = f"{self.ours:,.0f} | {self.peer:,.0f} | {self.unit} | {self.ours / self.peer:.2f}"
+        return f"| {self.what} | {figures} |"
+
+
+HEADER = "| What | Ours | Against | Unit | Ratio |\n|---|--:|--:|---|--:|"
+
+
+def shape(width: int, window: int, note_state: bool = True) -> Config:
+    """Six layers, heads of 64, and batches of 4,096 tokens."""
+    model = ModelConfig(6, width, width // 64, 4 * width, window=window, note_state=note_state)
+    return Config(model, training=TrainingConfig(segment=window, batch_size=max(4096 // window, 1)))
+
+
+def random_model(config: Config) -> MusicTransformer:
+    torch.manual_seed(0)
+    model = MusicTransformer(config.model, PerformanceTokenizer.layout)
+    for parameter in model.parameters():
+        parameter.data += 0.01 * torch.randn_like(parameter)
+    return model
+
+
+def seconds(job: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    job()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter() - began
+
+
+def race(*jobs: Callable[[], object], rounds: int, warm: int = 1) -> list[float]:
+    """Each job's median seconds. They take turns, so that a busy machine slows them alike."""
+    times = [[seconds(job) for job in jobs] for _ in range(warm + rounds)]
+    return [median(column) for column in zip(*times[warm:], strict=True)]

@@ -1,0 +1,9 @@
+# Every setting and its default are in music_transformer/config.py, and in docs/configuration.md.
+# The model comes last, because a preset also sets the tokenizer and the segment that it needs.
+defaults:
+  - every_setting
+  - tokenizer: performance
+  - data: folder
+  - training: default
+  - model: tiny
+  - _self_

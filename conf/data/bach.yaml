@@ -1,0 +1,2 @@
+# The four-part chorales of the music21 package.
+name: bach

@@ -1,0 +1,2 @@
+# The MIDI files under --data.
+name: folder

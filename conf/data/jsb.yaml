@@ -1,0 +1,2 @@
+# Jsb16thSeparated.json at --data, with its official splits.
+name: jsb

@@ -1,0 +1,2 @@
+# A copy of MAESTRO under --data, with its official splits.
+name: maestro

@@ -1,0 +1,2 @@
+# Muon and AdamW, with the defaults of TrainingConfig.
+{}

@@ -1,0 +1,76 @@
+"""The cache of the exported step: 8-bit keys and values, read by one ONNX Runtime kernel.
+
+Decoding is bound by reading the cache, so a quarter of the bytes is about twice as fast.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from music_transformer.nn import KeyValueCache
+
+
+class _GroupQueryAttention(torch.autograd.Function):
+    """Appends to the cache and attends. It exists to be exported: tracing needs only its shapes."""
+
+    @staticmethod
+    def forward(ctx: Any, heads: int, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return inputs[0].clone(), inputs[3].clone(), inputs[4].clone()
+
+    @staticmethod
+    def symbolic(graph: Any, heads: int, *inputs: Any) -> tuple[Any, ...]:
+        *sequences, relative, key_step, value_step = inputs
+        absent = graph.op("prim::Constant").setType(torch.OptionalType.ofTensor())
+        outputs = graph.op(
+            "com.microsoft::GroupQueryAttention",
+            *(*sequences, absent, absent, absent, relative, absent, key_step, value_step),
+            num_heads_i=heads,
+            kv_num_heads_i=heads,
+            scale_f=1.0,
+            k_quant_type_s="PER_CHANNEL",
+            v_quant_type_s="PER_CHANNEL",
+            kv_cache_bit_width_i=8,
+            outputs=3,
+        )
+        return tuple(
+            out.setType(inputs[i].type()) for out, i in zip(outputs, (0, 3, 4), strict=True)
+        )
+
+
+@dataclass(kw_only=True)
+class ByteCache(KeyValueCache):
+    """The kernel cannot go round the ring, so the engine moves the window back before it is full."""
+
+    index: Tensor  # of this step's tokens. The layers share it, and so the graph makes one mask
+    key_step: Tensor  # (1, heads, 1, size): the value of one unit, for each channel
+    value_step: Tensor
+
+    def count(self, tokens: int) -> Tensor:
+        return self.index
+
+    def attend(
+        self, q: Tensor, k: Tensor, v: Tensor, index: Tensor, relative: Tensor
+    ) -> tuple[Tensor, None]:
+        _, heads, _, size = map(int, self.key_step.shape)
+        last = index[-1:].int().expand(self.keys.shape[0])
+        slots = torch.tensor(len(self.slots), dtype=torch.int)
+        sequences = *map(_side_by_side, (q, k, v)), self.keys, self.values, last, slots
+        out, self.keys, self.values = _GroupQueryAttention.apply(
+            heads, *sequences, relative, self.key_step, self.value_step
+        )
+        return out.view(out.shape[0], out.shape[1], heads, size).transpose(1, 2), None
+
+    def by_distance(self, q: Tensor, table: Tensor) -> Tensor:
+        """A head at a time, because only plain matrices get 8-bit weights."""
+        heads, rows, size = map(int, table.shape)
+        parts = _side_by_side(q).split([size] * heads, dim=2)
+        scores = torch.cat([parts[h] @ table[h].t() for h in range(heads)], dim=2)
+        return scores.view(scores.shape[0], scores.shape[1], heads, rows).transpose(1, 2)
+
+
+def _side_by_side(x: Tensor) -> Tensor:
+    """(batch, tokens, width) from (batch, heads, tokens, size)."""
+    x = x.transpose(1, 2)
+    return x.reshape(x.shape[0], x.shape[1], -1)

@@ -1,0 +1,135 @@
+"""The model's own cached step, exported to ONNX with 8-bit weights and an 8-bit cache."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+from music_transformer.checkpoint import Checkpoint
+from music_transformer.generation.byte_cache import ByteCache
+from music_transformer.generation.byte_weights import round_matrices
+from music_transformer.generation.engine import SPARE_SLOTS, input_names
+from music_transformer.midi.piece import Piece
+from music_transformer.nn import KeyValueCache, MusicTransformer
+from music_transformer.tokens import make_tokenizer
+from music_transformer.tokens.base import Tokenizer
+
+_HEADROOM = 1.5  # over the largest key or value in the calibration piece; larger ones are clipped
+
+
+def _calibration(tokenizer: Tokenizer) -> dict[str, Tensor]:
+    """The model's inputs for the opening of a fixed piece of random chords."""
+    random = np.random.default_rng(0)
+    start = np.cumsum(random.exponential(0.2, 200) * random.integers(2, size=200))
+    end, velocity = start + random.exponential(0.5, 200), random.integers(20, 120, 200)
+    ids = tokenizer.encode(Piece.of(random.integers(28, 100, 200), start, end, velocity))
+    ids = np.append(tokenizer.start, ids[:511])[None]
+    arrays = tokenizer.state().read(ids) | {"ids": ids, "positions": np.arange(ids.size)[None]}
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+class _Step(nn.Module):
+    """A function of plain tensors: the inputs, the tokens in the cache, and the cache's buffers."""
+
+    def __init__(self, model: MusicTransformer, calibration: dict[str, Tensor]) -> None:
+        super().__init__()
+        self.model, self.names = model, input_names(model.config)
+        roomy = [
+            self._resized(layer, calibration["ids"].numel()) for layer in model.stack.new_cache()
+        ]
+        model(**calibration, cache=roomy)
+        slots = torch.arange(model.config.window + SPARE_SLOTS)
+        self.caches = [self._in_bytes(layer, slots) for layer in roomy]
+        self.register_buffer("slots", slots)
+
+    @staticmethod
+    def _resized(layer: KeyValueCache, slots: int) -> KeyValueCache:
+        keys = layer.keys.new_zeros(1, layer.keys.shape[1], slots, layer.keys.shape[3])
+        marks = None if layer.marks is None else layer.marks.new_zeros(1, slots, 2)
+        return KeyValueCache(keys, keys.clone(), torch.arange(slots), layer.length, marks)
+
+    def _in_bytes(self, seen: KeyValueCache, slots: Tensor) -> ByteCache:
+        key_step, value_step = (
+            x.abs().amax(2, keepdim=True).clamp(min=1e-6) * _HEADROOM / 127
+            for x in (seen.keys, seen.values)
+        )
+        empty = self._resized(seen, len(slots))
+        keys, values = empty.keys.to(torch.int8), empty.values.to(torch.int8)
+        return ByteCache(
+            keys,
+            values,
+            slots,
+            empty.length,
+            empty.marks,
+            index=slots[:0],
+            key_step=key_step,
+            value_step=value_step,
+        )
+
+    @staticmethod
+    def buffers_of(cache: KeyValueCache) -> dict[str, Tensor]:
+        found = {"keys": cache.keys, "values": cache.values, "marks": cache.marks}
+        return {name: tensor for name, tensor in found.items() if tensor is not None}
+
+    def forward(
+        self, inputs: Sequence[Tensor], length: Tensor, buffers: Sequence[Tensor]
+    ) -> list[Tensor]:
+        rest, index = iter(buffers), length + torch.arange(inputs[0].shape[1])
+        cache = [
+            replace(
+                layer,
+                index=index,
+                slots=self.slots,
+                **{name: next(rest) for name in self.buffers_of(layer)},
+            )
+            for layer in self.caches
+        ]
+        logits = self.model(**dict(zip(self.names, inputs, strict=True)), cache=cache)
+        return [logits[:, -1], *(t for layer in cache for t in self.buffers_of(layer).values())]
+
+
+def export(checkpoint: Checkpoint) -> bytes:
+    """Its axes "batch" and "tokens" are free. Each input `cacheN` comes back as `writtenN`."""
+    calibration = _calibration(make_tokenizer(checkpoint.config.tokenizer))
+    step = _Step(checkpoint.build().requires_grad_(False), calibration).eval()
+    inputs = [calibration[name][:, :3] for name in step.names]
+    buffers = [tensor for layer in step.caches for tensor in step.buffers_of(layer).values()]
+    caches, written = ([f"{name}{i}" for i in range(len(buffers))] for name in ("cache", "written"))
+    axes = {name: {0: "batch"} for name in ("logits", *caches, *written)}
+    axes |= {name: {0: "batch", 1: "tokens"} for name in step.names} | {"positions": {1: "tokens"}}
+    traced = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            step,
+            (inputs, torch.zeros(1, dtype=torch.long), buffers),
+            traced,  # type: ignore[arg-type]
+            input_names=[*step.names, "length", *caches],
+            output_names=["logits", *written],
+            dynamic_axes=axes,
+            opset_version=18,
+            dynamo=False,  # the newer exporter takes ten times as long, and a user is waiting
+        )
+    model = _folded(traced.getvalue())
+    round_matrices(model.graph)
+    return model.SerializeToString()
+
+
+def _folded(traced: bytes) -> onnx.ModelProto:
+    """With its constants worked out, and what the layers have in common done once."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.log_severity_level = 3
+    with TemporaryDirectory() as folder:
+        options.optimized_model_filepath = str(path := Path(folder, "step.onnx"))
+        onnxruntime.InferenceSession(
+            traced, options, ["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"]
+        )
+        return onnx.load(path)

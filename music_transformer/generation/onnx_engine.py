@@ -1,0 +1,131 @@
+"""Decoding with ONNX Runtime. Torch is imported only to export a checkpoint, the first time."""
+
+import hashlib
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import onnxruntime
+from onnxruntime import InferenceSession, IOBinding, OrtValue
+
+from music_transformer.checkpoint import Checkpoint
+from music_transformer.generation.engine import SPARE_SLOTS, Engine
+from music_transformer.storage import cache_folder, write_atomically
+from music_transformer.tokens.base import Arrays
+
+_DTYPES = {"tensor(int8)": np.int8, "tensor(float)": np.float32, "tensor(int64)": np.int64}
+_KEPT_EXPORTS = 16
+_CHUNK = 64
+_THREADS = min(os.cpu_count() or 1, 4)  # a step's products are too small to share among more
+
+
+def _exported(checkpoint: Checkpoint) -> bytes:
+    """From the cache, where a file is named after all that went into it, and ends in its checksum."""
+    package = Path(__file__).parents[1]
+    sources = sorted([*package.glob("nn/*.py"), *package.glob("generation/*.py")])
+    key = hashlib.sha256((checkpoint.fingerprint() + onnxruntime.__version__).encode())
+    for source in sources:
+        key.update(source.read_bytes())
+    name = f"{key.hexdigest()[:32]}.step"
+    with suppress(OSError):
+        stored = (cache_folder("exports") / name).read_bytes()
+        if hashlib.sha256(stored[:-32]).digest() == stored[-32:]:
+            return stored[:-32]
+    from music_transformer.generation.export import export
+
+    data = export(checkpoint)
+    with suppress(OSError):  # with no room for a cache, the next run exports again
+        folder = cache_folder("exports")
+        write_atomically(folder / name, data + hashlib.sha256(data).digest())
+        for old in sorted(folder.glob("*.step"), key=lambda p: p.stat().st_mtime)[:-_KEPT_EXPORTS]:
+            old.unlink()
+    return data
+
+
+class Graph:
+    """An exported step, loaded once for each shape that is worth having fixed."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.config, self._data = checkpoint.config.model, _exported(checkpoint)
+        self._sessions: dict[tuple[int | None, int | None], InferenceSession] = {}
+        general = self.session(None, None)
+        self.caches = [node for node in general.get_inputs() if node.name.startswith("cache")]
+        self.names = [
+            node.name for node in general.get_inputs() if not node.name.startswith("cache")
+        ]
+
+    def session(self, batch: int | None, tokens: int | None) -> InferenceSession:
+        if (batch, tokens) not in self._sessions:
+            options = onnxruntime.SessionOptions()
+            options.log_severity_level = 3
+            options.intra_op_num_threads = _THREADS
+            for axis, size in (("batch", batch), ("tokens", tokens)):
+                if size is not None:
+                    options.add_free_dimension_override_by_name(axis, size)
+            loaded = InferenceSession(self._data, options, ["CPUExecutionProvider"])
+            self._sessions[batch, tokens] = loaded
+        return self._sessions[batch, tokens]
+
+    def engine(self) -> "OnnxEngine":
+        buffers = [np.zeros((1, *node.shape[1:]), _DTYPES[node.type]) for node in self.caches]
+        return OnnxEngine(self, buffers, 0)
+
+
+class OnnxEngine(Engine):
+    def __init__(self, graph: Graph, buffers: list[np.ndarray], length: int) -> None:
+        self.graph, self.config, self.buffers = graph, graph.config, buffers
+        self.length = np.array([length], np.int64)
+        self._bound: dict[int, tuple[InferenceSession, IOBinding, Arrays, np.ndarray]] = {}
+
+    def run(self, inputs: Arrays) -> np.ndarray:
+        batch, total = inputs["ids"].shape
+        chunk = _CHUNK if batch == 1 else 1  # the kernel takes a batch one token at a time
+        for start in range(0, total, chunk):
+            tokens = min(chunk, total - start)
+            if self.length[0] + tokens > self.config.window + SPARE_SLOTS:
+                self._slide()
+            if tokens not in self._bound:
+                self._bound[tokens] = self._bind(inputs, tokens)
+            session, binding, fixed, logits = self._bound[tokens]
+            for name, array in fixed.items():
+                array[:] = inputs[name][:, start : start + tokens]
+            session.run_with_iobinding(binding)
+            self.length += tokens
+        return logits.copy()
+
+    def _slide(self) -> None:
+        """Move the tokens that are still within the window to the front."""
+        end, kept = int(self.length[0]), self.config.window - 1
+        for buffer in self.buffers:
+            buffer[..., :kept, :] = buffer[..., end - kept : end, :]
+        self.length[:] = kept
+
+    def _bind(
+        self, inputs: Arrays, tokens: int
+    ) -> tuple[InferenceSession, IOBinding, Arrays, np.ndarray]:
+        """Arrays that the runtime reads and writes where they lie. A cache is its own output."""
+        batch = len(self.buffers[0])
+        session = self.graph.session(
+            1 if batch == tokens == 1 else None, 1 if tokens == 1 else None
+        )
+        binding = session.io_binding()
+        fixed = {n: inputs[n][:, :tokens].copy() for n in self.graph.names if n != "length"}
+        logits = np.empty((batch, inputs["allowed"].shape[-1]), np.float32)
+        for name, array in (fixed | {"length": self.length}).items():
+            binding.bind_ortvalue_input(name, OrtValue.ortvalue_from_numpy(array))
+        binding.bind_ortvalue_output("logits", OrtValue.ortvalue_from_numpy(logits))
+        for node, buffer in zip(self.graph.caches, self.buffers, strict=True):
+            value = OrtValue.ortvalue_from_numpy(buffer)
+            binding.bind_ortvalue_input(node.name, value)
+            binding.bind_ortvalue_output(node.name.replace("cache", "written"), value)
+        return session, binding, fixed, logits
+
+    def select(self, rows: np.ndarray) -> Self:
+        return type(self)(
+            self.graph, [buffer[rows] for buffer in self.buffers], int(self.length[0])
+        )
+
+    def clear(self) -> None:
+        self.length[:] = 0

@@ -1,0 +1,157 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from making import CASES, CLEAN, ROOT, SMALL, untrained
+
+from music_transformer import read_midi
+from music_transformer.cli.main import run
+from music_transformer.cli.settings import presets
+from music_transformer.datasets import sources
+
+QUICK = [f"model.{key}={value}" for key, value in SMALL.items()] + ["training.steps=2"]
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    untrained().save(tmp_path / "novice")
+
+
+def command(name, *arguments):
+    try:
+        return run(name, [str(argument) for argument in arguments])
+    except SystemExit as stop:
+        return stop.code
+
+
+def generate(*arguments):
+    return command(
+        "generate", "--checkpoint", "novice", "--engine", "torch", "--seconds", 3, *arguments
+    )
+
+
+def test_the_printed_seed_repeats_the_file_and_nothing_is_overwritten(capsys):
+    assert generate("--primer", CLEAN, "--plot") == 0
+    seed = capsys.readouterr().out.split("seed ")[1].split()[0]
+    assert generate("--primer", CLEAN, "--seed", seed) == 0
+    first, second = sorted(Path("outputs").glob("*.mid"))
+    assert first.read_bytes() == second.read_bytes()
+    assert first.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_out_is_replaced_but_its_neighbours_are_not():
+    for name in ("é, =x.mid", "é, =x-2.mid"):
+        Path(name).write_text("mine")
+    assert generate("--out", "é, =x.mid", "--variations", 2, "sampling.top_k=50") == 0
+    assert len(read_midi("é, =x.mid")) and len(read_midi("é, =x-3.mid"))
+    assert Path("é, =x-2.mid").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--primer", "gone\n.mid"], "No such file"),
+        (["--primer", CASES / "refuse" / "empty.mid"], "empty file"),
+        (["--primer", CASES / "refuse" / "html.mid"], "not MIDI"),
+        (["--primer", "song.mid", "--out", "./song.mid"], "is the primer"),
+        (["--primer-seconds", 3], "no primer"),
+        (["--tempreature", 1], "--tempreature"),
+        (["sampling.tempreature=1"], "choose from temperature"),
+        (["--variations", 0], "variations"),
+        (["--checkpoint", "pianno"], "no such folder or bundled model (piano"),
+        (["--checkpoint", "broken"], "damaged checkpoint"),
+        (["--out", "novice"], "is a folder"),
+        (["--out", "song.mid/new.mid"], "song.mid"),
+    ],
+)
+def test_bad_input_gets_one_line(arguments, cause, capsys):
+    shutil.copy(CLEAN, "song.mid")
+    Path("broken").mkdir()
+    Path("broken/model.safetensors").write_text("half a download")
+    assert generate(*arguments) != 0
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line and Path("song.mid").read_bytes() == CLEAN.read_bytes()
+
+
+@pytest.mark.parametrize("preset", presets("model"))
+def test_every_preset_trains_and_then_generates(preset, songs):
+    short = "training.steps=1", "training.batch_size=1", "training.validation_tokens=64"
+    one_layer = "model.layers=1", "training.memory=true", "training.segment=64"
+    assert (
+        command("train", "--data", songs, "--out", "run", f"model={preset}", *short, *one_layer)
+        == 0
+    )
+    assert generate("--checkpoint", "run", "--primer", CLEAN, "--out", "on.mid") == 0
+    assert len(read_midi("on.mid")) > 88
+
+
+def test_a_run_holds_its_record_and_is_never_overwritten(songs, capsys):
+    assert command("train", "--data", songs, "--out", "run", *QUICK) == 0
+    files = {file.name: file.read_bytes() for file in Path("run").iterdir()}
+    assert set(files) == {
+        "config.yaml",
+        "metrics.csv",
+        "loss.png",
+        "sample.mid",
+        "model.safetensors",
+    }
+    assert yaml.safe_load(files["config.yaml"])["model"]["width"] == 32
+    assert files["metrics.csv"].splitlines()[-1].startswith(b"2,")
+    assert command("train", "--data", songs, "--out", "run", *QUICK) == 1
+    assert "already exists" in capsys.readouterr().err
+    assert files == {file.name: file.read_bytes() for file in Path("run").iterdir()}
+
+
+def test_with_no_data_it_takes_the_users_files_or_else_bach(songs, capsys, monkeypatch):
+    few = sources._bach()[:4]
+    monkeypatch.setattr(sources, "_bach", lambda: few)
+    assert command("train", *QUICK) == 0
+    assert "Bach chorales" in capsys.readouterr().out
+    shutil.copytree(songs, "data/midi")
+    assert command("train", *QUICK) == 0
+    assert f"Data: {Path('data/midi')}\n" in capsys.readouterr().out
+    assert len(list(Path("runs").iterdir())) == 2
+
+
+def test_multirun_makes_a_run_of_each_value():
+    assert command("train", "--data", CLEAN, "--out", "m", "-m", "model.norm=pre,post", *QUICK) == 0
+    configs = [yaml.safe_load(file.read_text()) for file in sorted(Path("m").glob("*/config.yaml"))]
+    assert [config["model"]["norm"] for config in configs] == ["pre", "post"]
+
+
+def test_evaluate_prints_the_mean_of_log_probs(songs, novice, capsys):
+    assert command("evaluate", "--checkpoint", "novice", "--data", songs, "--json") == 0
+    pieces = [novice.tokenizer.encode(read_midi(file)) for file in songs.iterdir()]
+    scores = np.concatenate([novice.log_probs(ids)[np.arange(len(ids)), ids] for ids in pieces])
+    result = json.loads(capsys.readouterr().out)
+    assert result["tokens"] == len(scores) and result["nll"] == pytest.approx(
+        -scores.mean(), abs=1e-4
+    )
+
+
+def imports_torch(script, *arguments):
+    line = [sys.executable, "-X", "importtime", ROOT / "scripts" / script, *map(str, arguments)]
+    done = subprocess.run(line, capture_output=True, text=True)
+    assert "music_transformer.cli" in done.stderr and "Traceback" not in done.stderr
+    return any(line.endswith(" torch") for line in done.stderr.splitlines())
+
+
+@pytest.mark.parametrize(
+    "line", ["generate.py --help", "train.py -h", "train.py model.layrs=1", "evaluate.py --bad"]
+)
+def test_help_and_usage_errors_do_not_import_torch(line):
+    assert not imports_torch(*line.split())
+
+
+def test_generating_imports_torch_only_until_the_model_has_been_exported():
+    untrained(window=12).save(Path("new"))
+    arguments = "generate.py", "--checkpoint", "new", "--seconds", 2, "--seed", 0
+    assert imports_torch(*arguments) and not imports_torch(*arguments)
+    first, second = Path("outputs").iterdir()
+    assert first.read_bytes() == second.read_bytes()

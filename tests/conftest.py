@@ -1,0 +1,44 @@
+import os
+
+import pytest
+import torch
+from hypothesis import settings
+from making import CASES, untrained
+
+from music_transformer import Composer
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    os.environ["MUSIC_TRANSFORMER_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def novice():
+    """An untrained model, which tries everything that the rules let through."""
+    return Composer(untrained(), engine="torch")
+
+
+@pytest.fixture(scope="session")
+def songs(tmp_path_factory):
+    """A folder of five different pieces."""
+    folder = tmp_path_factory.mktemp("songs")
+    for name in ("pedal", "metre_3_4", "triplets", "long_rest", "pickup_bar"):
+        (folder / f"{name}.mid").write_bytes((CASES / "valid" / f"{name}.mid").read_bytes())
+    return folder

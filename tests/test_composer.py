@@ -1,0 +1,107 @@
+import numpy as np
+import pretty_midi
+import pytest
+from making import CASES, CLEAN, READABLE, ROOT, rows, untrained
+
+from music_transformer import Composer, MusicTransformerError, read_midi
+from music_transformer.midi.events import MidiFile
+from music_transformer.midi.reading import pair_notes
+
+PRIMERS = [name for name in READABLE if name.startswith("valid") and "drums" not in name]
+
+
+def assert_playable(result, seconds):
+    piece = result.piece
+    new = piece[piece.start >= result.join - 1e-6]
+    strikes, releases, _ = pair_notes(MidiFile.from_bytes(result.data).events)
+    assert len(new) and (releases < 0).sum() <= len(strikes) - len(new)
+    assert 0 < (new.end - new.start).min() and (new.end - new.start).max() <= 10.05
+    assert new.start[0] <= result.join + 1.05 and np.diff(new.start).max(initial=0) <= 4.05
+    assert seconds - 2.05 <= new.duration - result.join <= seconds + 0.05
+    for pitch in np.unique(new.pitch):
+        same = piece[(piece.pitch == pitch) & (piece.channel == new.channel[0])]
+        late = same.start[1:] >= result.join
+        assert (same.start[1:][late] >= same.end[:-1][late] - 1e-6).all()
+
+
+@pytest.mark.parametrize("name", [*PRIMERS, "same/tpq_24.mid", "same/tempo_changes.mid"])
+@pytest.mark.parametrize("cut", [False, True])
+def test_an_untrained_model_keeps_the_primer_and_goes_on_playably(novice, name, cut):
+    primer = read_midi(CASES / name)
+    at = primer.start[0] + 0.6 if cut else None
+    result = novice.continue_(CASES / name, seconds=17, primer_seconds=at, seed=0)
+    assert result.join == (at or primer.duration)
+    kept = result.piece[result.piece.start < result.join - 1e-6]
+    assert rows(kept) == rows(primer[primer.start < result.join])
+    assert_playable(result, 17)
+
+
+@pytest.mark.parametrize("favourite", [60, 256, 355, 389, slice(0, 256)], ids=str)
+def test_a_model_stuck_on_some_tokens_still_plays_and_ends(favourite):
+    checkpoint = untrained()
+    checkpoint.weights["head.bias"][favourite] += 100
+    seconds = 12 if favourite == 355 else 2
+    result = Composer(checkpoint, engine="torch").continue_(None, seconds, temperature=0)
+    assert_playable(result, seconds)
+    assert len(result.piece) <= 200 + 400 * seconds
+
+
+def test_the_shortest_length_still_has_a_note(novice):
+    assert len(novice.continue_(None, 0.001, seed=0).piece) > 0
+
+
+def test_a_seed_repeats_and_variations_differ(novice):
+    first = novice.variations(CLEAN, 3, seconds=8)
+    again = novice.variations(CLEAN, 3, seconds=8, seed=first[0].seed)
+    assert [one.data for one in first] == [one.data for one in again]
+    assert len({one.data for one in first}) == 3
+    for one in first:
+        assert_playable(one, 8)
+
+
+def test_pretty_midi_goes_in_and_comes_out(novice):
+    result = novice.continue_(pretty_midi.PrettyMIDI(str(CLEAN)), seconds=5, seed=0)
+    assert len(result.midi.instruments[0].notes) == len(result.piece) > 88
+
+
+def test_chorales_are_written_in_four_voices_on_the_primers_grid():
+    composer = Composer(untrained(tokenizer="chorale"), engine="torch")
+    assert set(composer.continue_(None, 2, seed=0).piece.channel) == {0, 1, 2, 3}
+    piece = composer.continue_(CASES / "same" / "tempo_75.mid", 2, seed=0).piece
+    sixteenths = piece.start[piece.start >= 16] / 0.2
+    assert len(sixteenths) > 8 and np.allclose(sixteenths, sixteenths.round())
+
+
+def test_log_probs_are_distributions_that_do_not_see_their_token(novice):
+    ids = novice.tokenizer.encode(read_midi(CLEAN))[:50]
+    found = novice.log_probs(ids)
+    assert found.shape == (50, 390) and novice.log_probs([]).shape == (0, 390)
+    np.testing.assert_allclose(np.exp(found).sum(axis=1), 1, atol=1e-5)
+    np.testing.assert_array_equal(novice.log_probs([*ids[:49], 300]), found)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"seconds": 0}, "seconds"),
+        ({"seconds": float("nan")}, "seconds"),
+        ({"seconds": 1e9}, "too long"),
+        ({"seed": -1}, "seed"),
+        ({"top_p": 2}, "top_p"),
+        ({"temprature": 1}, "choose from temperature"),
+    ],
+)
+def test_bad_options_are_refused(novice, options, cause):
+    with pytest.raises(MusicTransformerError, match=cause):
+        novice.continue_(CLEAN, **options)
+
+
+def test_the_bundled_model_knows_music_and_its_fast_copy_agrees():
+    composer = Composer.load("piano")
+    ids = composer.tokenizer.encode(read_midi(ROOT / "data" / "primer.mid"))
+    exact, session, fast = composer.log_probs(ids)[np.arange(len(ids)), ids], composer.session(), []
+    for token in ids:
+        fast.append(session.log_probs()[token])
+        session.feed([token])
+    assert -exact.mean() < 2.6 and abs(np.mean(fast) - exact.mean()) < 0.01
+    assert_playable(composer.continue_(ROOT / "data" / "primer.mid", 10, seed=0), 10)

@@ -1,0 +1,147 @@
+import subprocess
+import sys
+from dataclasses import replace
+from itertools import islice
+
+import pytest
+import torch
+from making import ROOT, SMALL, shaken, small_config
+from safetensors.torch import load_file
+from torch.testing import assert_close
+
+from music_transformer import MusicTransformerError
+from music_transformer.checkpoint import Checkpoint
+from music_transformer.datasets.corpus import open_corpus
+from music_transformer.hardware import choose_precision
+from music_transformer.training.feed import feed
+from music_transformer.training.loop import train
+from music_transformer.training.optimizer import Muon, rate_share
+from music_transformer.training.ranks import Ranks
+from music_transformer.training.trainer import Trainer
+
+CPU = torch.device("cpu")
+
+
+def reports(songs, device=CPU, **training):
+    config = small_config(training={"steps": 60, "validations": 3} | training)
+    corpus = open_corpus(config.data, config.tokenizer, songs)
+    return list(train(config, corpus, Trainer(config, device, Ranks()), Ranks()))
+
+
+def batches_of(songs, config, rank, count):
+    corpus = open_corpus(config.data, config.tokenizer, songs)
+    return list(islice(feed(config, corpus, range(5), Ranks(rank, 2), CPU), count))
+
+
+def gradients_of_one_process(config, batches):
+    trainer = Trainer(config, CPU, Ranks())
+    torch.manual_seed(0)
+    shaken(trainer.model)
+    trainer.gradients(batches)
+    return {name: parameter.grad for name, parameter in trainer.model.named_parameters()}
+
+
+def joined(batches):
+    return {name: torch.cat([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def assert_learns(found):
+    losses = [report.validation_loss for report in found if report.validation_loss]
+    assert found[-1].step == 60 and len(losses) == 3 and losses[-1] < min(losses[0], 3.5)
+    kept = [report.checkpoint for report in found if report.checkpoint][-1]
+    assert kept.facts["validation_loss"] == min(losses)
+
+
+@pytest.mark.parametrize(
+    "training",
+    [{}, {"memory": True, "segment": 8, "batch_size": 8}, {"optimizer": "adamw", "workers": 1}]
+    + [{"precision": "bf16"}, {"precision": "fp16", "accumulate": 2}],
+    ids=str,
+)
+def test_training_lowers_the_validation_loss(songs, training):
+    assert_learns(reports(songs, **training))
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    "training",
+    [{}, {"precision": "fp16"}, {"memory": True}, {"compile": True}, {"fused_attention": True}],
+    ids=str,
+)
+def test_training_on_cuda_lowers_the_validation_loss(songs, training):
+    assert_learns(reports(songs, torch.device("cuda"), **{"precision": "auto"} | training))
+
+
+def test_a_seed_repeats_a_run(songs):
+    first, again = (reports(songs, steps=6)[-1].validation_loss for _ in range(2))
+    assert first == again != reports(songs, steps=6, seed=1)[-1].validation_loss
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(songs):
+    with pytest.raises(MusicTransformerError, match="not finite"):
+        reports(songs, muon_rate=1e30)
+
+
+def test_accumulated_gradients_equal_those_of_the_joint_batch(songs):
+    config = small_config()
+    batches = batches_of(songs, config, 0, 3)
+    assert_close(*(gradients_of_one_process(config, b) for b in (batches, [joined(batches)])))
+
+
+def test_muon_takes_the_steps_of_pytorchs():
+    ours = [torch.randn(shape) for shape in ((16, 48), (16, 48), (48, 16))]
+    start, theirs = [m.clone() for m in ours], [m.clone() for m in ours]
+    optimizers = Muon(ours, 0.1, 0.05, torch.float32), torch.optim.Muon(theirs, 0.1, 0.05)
+    for _ in range(3):
+        for one, other in zip(ours, theirs, strict=True):
+            one.grad = torch.randn_like(one)
+            other.grad = one.grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    for one, other, before in zip(ours, theirs, start, strict=True):
+        assert (one - other).norm() < 0.03 * (other - before).norm()  # theirs is in bf16
+
+
+def test_the_rate_rises_stays_and_falls_to_zero():
+    config = replace(small_config().training, warmup_share=0.1, decay_share=0.5)
+    assert [rate_share(config, p) for p in (0.05, 0.3, 0.75, 1)] == pytest.approx([0.5, 1, 0.5, 0])
+
+
+@pytest.mark.parametrize(("has_it", "wanted"), [(True, torch.bfloat16), (False, torch.float32)])
+def test_a_cpu_gets_bf16_only_if_it_has_it(monkeypatch, has_it, wanted):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_it})
+    assert choose_precision("auto", CPU) == wanted
+
+
+def torchrun(*arguments):
+    launch = (
+        "--nproc-per-node=2 --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1"
+    )
+    command = [sys.executable, "-m", "torch.distributed.run", *launch.split(), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=180)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def loopback(monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    monkeypatch.setenv("PYTHONPATH", f"{ROOT}:{ROOT / 'tests'}")
+
+
+def test_two_processes_get_the_gradients_of_one_on_the_joint_batch(songs, tmp_path, loopback):
+    torchrun(ROOT / "tests" / "training" / "two_ranks.py", songs, tmp_path)
+    config = small_config(training={"memory": True})
+    first, second = (batches_of(songs, config, rank, 2) for rank in (0, 1))
+    assert not torch.equal(first[0]["ids"], second[0]["ids"])
+    wanted = gradients_of_one_process(config, [joined(p) for p in zip(first, second, strict=True)])
+    for rank in (0, 1):
+        assert_close(load_file(tmp_path / f"{rank}.safetensors"), wanted)
+
+
+def test_two_processes_end_a_time_budget_together_and_one_writes(songs, tmp_path, loopback):
+    settings = [f"model.{key}={value}" for key, value in SMALL.items()] + ["training.device=cpu"]
+    arguments = "--data", songs, "--out", tmp_path / "run", "--minutes", 0.03, *settings
+    assert torchrun(ROOT / "scripts" / "train.py", *arguments).count("Kept the weights") == 1
+    facts = Checkpoint.load(tmp_path / "run").facts
+    assert facts["tokens"] == facts["step"] * 2 * 8 * 256
