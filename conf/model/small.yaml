@@ -1,3 +1,3 @@
 # @package _global_
-# For half an hour or more on a CPU: the defaults of ModelConfig.
-model: {}
+# For half an hour or more on a CPU. The bundled piano has this shape.
+model: {layers: 4}

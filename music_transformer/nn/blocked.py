@@ -27,7 +27,7 @@ from music_transformer.nn.reach import Reach, Relation
 BLOCK = {"cpu": 128, "cuda": 512}
 # A block with no more keys than this keeps its weights for the backward pass, and others compute
 # them again. A fixed number keeps memory linear.
-KEPT_KEYS = 1152
+KEPT_KEYS = 1024
 
 
 def blocked_attention(
@@ -84,7 +84,7 @@ def _by_distance(like: Tensor, block: _Block, outside: float) -> tuple[Tensor, T
     return whole[..., block.columns], by_key
 
 
-def _part(tensor: Tensor, tokens: slice) -> Tensor:
+def _part(tensor: Tensor, tokens: slice = slice(None)) -> Tensor:
     """Some tokens of (batch, heads, tokens, size), packed as (heads, batch, tokens, size).
 
     With heads first, one product with a head's table serves the whole batch.
@@ -152,7 +152,8 @@ class _Blocked(torch.autograd.Function):
     ) -> Tensor:
         batch, heads, length, size = q.shape
         out = q.new_empty(batch, length, heads, size).transpose(1, 2)
-        kept = []
+        # Packed copies are quicker to slice, and let the projection that they came from be freed.
+        k, v, kept = _part(k).transpose(0, 1), _part(v).transpose(0, 1), []
         for block in _blocks(q, k, reach):
             parts = _part(q, block.queries), _part(k, block.keys)
             weights = _weights(*parts, table, block, reach, relations)
