@@ -1,4 +1,4 @@
-"""Compile the fused kernels for A100 and H100, which needs no GPU, and print their shared memory."""
+"""Compile the fused kernels for A100 and H100, with no GPU, and print their shared memory."""
 
 import torch
 import triton

@@ -3,8 +3,9 @@
 import io
 import os
 import secrets
+import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -14,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from music_transformer.checkpoint import Checkpoint
 from music_transformer.config import Sampling, require, require_choice
+from music_transformer.errors import MusicTransformerError
 from music_transformer.generation.engine import Engine
 from music_transformer.generation.session import Session
 from music_transformer.midi.piece import Piece
@@ -48,8 +50,7 @@ class Composition:
     def piece(self) -> Piece:
         return read_midi(self.data)
 
-    @cached_property
-    def midi(self) -> "PrettyMIDI":
+    def to_pretty_midi(self) -> "PrettyMIDI":
         from pretty_midi import PrettyMIDI
 
         return PrettyMIDI(io.BytesIO(self.data))
@@ -64,7 +65,7 @@ class Composer:
     """A trained model with its tokenizer.
 
     The engine "onnx" samples on the CPU from an 8-bit copy of the checkpoint, without torch.
-    "torch" samples from `model` itself, on `device`. "auto" is the first on a CPU, else the second.
+    "torch" samples from `model` itself, on `device`. "auto" is the first where it can run.
     """
 
     def __init__(self, checkpoint: Checkpoint, device: str = "cpu", engine: str = "auto") -> None:
@@ -72,7 +73,7 @@ class Composer:
         require_choice("the engine", engine, ENGINES)
         require(device == "cpu" or engine != "onnx", "the onnx engine runs on the CPU only")
         self.checkpoint, self.config, self.device = checkpoint, checkpoint.config, device
-        self.engine = {"cpu": "onnx", "cuda": "torch"}[device] if engine == "auto" else engine
+        self.engine = engine
         self.tokenizer = make_tokenizer(self.config.tokenizer)
 
     @classmethod
@@ -87,14 +88,14 @@ class Composer:
         return self.checkpoint.build().to(choose_device(self.device))
 
     def continue_(
-        self, primer: "MidiSource | None" = None, seconds: float = 30, **options: Any
+        self, primer: "MidiSource | Composition | None" = None, seconds: float = 30, **options: Any
     ) -> Composition:
         """The primer, going on for `seconds`. With None, new music alone. See `variations`."""
         return self.variations(primer, 1, seconds, **options)[0]
 
     def variations(
         self,
-        primer: "MidiSource | Primer | None",
+        primer: "MidiSource | Composition | Primer | None",
         count: int,
         seconds: float = 30,
         *,
@@ -110,7 +111,8 @@ class Composer:
             require(primer_seconds is None, "there is no primer to cut")
             primer = Primer.blank()
         elif not isinstance(primer, Primer):
-            primer = Primer.open(primer, primer_seconds)
+            source = primer.data if isinstance(primer, Composition) else primer
+            primer = Primer.open(source, primer_seconds)
         until = primer.join + seconds
         require(until <= MAX_SECONDS, f"too long: the limit is {MAX_SECONDS // 3600} hours in all")
         seed = secrets.randbelow(10**6) if seed is None else seed
@@ -136,13 +138,23 @@ class Composer:
         return np.concatenate(rows or [np.empty((0, self.tokenizer.layout.vocabulary), np.float32)])
 
     @cached_property
-    def _graph(self) -> "Graph":
-        from music_transformer.generation.onnx_engine import Graph
+    def _graph(self) -> "Graph | None":
+        if self.engine == "torch" or self.device != "cpu":
+            return None
+        try:
+            from music_transformer.generation.onnx_engine import Graph
 
-        return Graph(self.checkpoint)
+            return Graph(self.checkpoint)
+        except MusicTransformerError:
+            raise
+        except Exception as error:  # it rests on an exporter that PyTorch means to retire
+            cause = f"the onnx engine cannot start: {str(error).partition(chr(10))[0]}"
+            require(self.engine == "auto", cause)
+            warnings.warn(f"{cause}; sampling with torch, which is slower", stacklevel=2)
+            return None
 
     def _new_engine(self) -> Engine:
-        if self.engine == "onnx":
+        if self._graph is not None:
             return self._graph.engine()
         from music_transformer.generation.torch_engine import TorchEngine
 

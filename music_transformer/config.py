@@ -4,11 +4,13 @@ import math
 import types
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
+from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, TypeVar, Union, get_args, get_origin
 
 from music_transformer.errors import MusicTransformerError
 
 Norm = Literal["pre", "post", "none"]
+_ALIKE = {int: Integral, float: Real}  # NumPy's numbers will do
 S = TypeVar("S", bound="Settings")
 
 
@@ -44,7 +46,8 @@ class Settings:
                 require_choice(name, value, get_args(kind))
                 continue
             kinds = get_args(kind) if get_origin(kind) in (Union, types.UnionType) else (kind,)
-            fits = type(value) in kinds or float in kinds and type(value) is int
+            fits = isinstance(value, tuple(_ALIKE.get(kind, kind) for kind in kinds))
+            fits = fits and isinstance(value, bool) == (bool in kinds)
             wanted = {int: "a whole number", float: "a number", bool: "true or false"}
             require(fits, f"{name} must be {wanted.get(kinds[0], 'a group')}, not {value!r}")
             if value is not None and "range" in setting.metadata:

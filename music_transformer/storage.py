@@ -16,6 +16,10 @@ def cache_folder(name: str) -> Path:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
+    if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+        path.write_bytes(data)
+        return
+    path = path.resolve() if path.is_symlink() else path
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as stream:

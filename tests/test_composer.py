@@ -15,7 +15,7 @@ def assert_playable(result, seconds):
     new = piece[piece.start >= result.join - 1e-6]
     strikes, releases, _ = pair_notes(MidiFile.from_bytes(result.data).events)
     assert len(new) and (releases < 0).sum() <= len(strikes) - len(new)
-    assert 0 < (new.end - new.start).min() and (new.end - new.start).max() <= 10.05
+    assert (new.end - new.start).min() > 0 and (new.end - new.start).max() <= 10.05
     assert new.start[0] <= result.join + 1.05 and np.diff(new.start).max(initial=0) <= 4.05
     assert seconds - 2.05 <= new.duration - result.join <= seconds + 0.05
     for pitch in np.unique(new.pitch):
@@ -61,7 +61,7 @@ def test_a_seed_repeats_and_variations_differ(novice):
 
 def test_pretty_midi_goes_in_and_comes_out(novice):
     result = novice.continue_(pretty_midi.PrettyMIDI(str(CLEAN)), seconds=5, seed=0)
-    assert len(result.midi.instruments[0].notes) == len(result.piece) > 88
+    assert len(result.to_pretty_midi().instruments[0].notes) == len(result.piece) > 88
 
 
 def test_chorales_are_written_in_four_voices_on_the_primers_grid():
@@ -97,7 +97,7 @@ def test_bad_options_are_refused(novice, options, cause):
 
 
 def test_the_bundled_model_knows_music_and_its_fast_copy_agrees():
-    composer = Composer.load("piano")
+    composer = Composer.load("piano", engine="onnx")
     ids = composer.tokenizer.encode(read_midi(ROOT / "data" / "primer.mid"))
     exact, session, fast = composer.log_probs(ids)[np.arange(len(ids)), ids], composer.session(), []
     for token in ids:
@@ -105,3 +105,17 @@ def test_the_bundled_model_knows_music_and_its_fast_copy_agrees():
         session.feed([token])
     assert -exact.mean() < 2.6 and abs(np.mean(fast) - exact.mean()) < 0.01
     assert_playable(composer.continue_(ROOT / "data" / "primer.mid", 10, seed=0), 10)
+
+
+def test_a_result_can_be_the_next_primer(novice):
+    first = novice.continue_(CLEAN, 3, seed=0)
+    second = novice.continue_(first, 3, seed=0, temperature=np.float32(0.9))
+    assert rows(second.piece[: len(first.piece)]) == rows(first.piece)
+    assert len(second.piece) > len(first.piece)
+
+
+def test_writing_goes_through_a_link(novice, tmp_path):
+    (tmp_path / "link.mid").symlink_to(tmp_path / "song.mid")
+    result = novice.continue_(None, 1)
+    result.write(tmp_path / "link.mid")
+    assert (tmp_path / "song.mid").read_bytes() == result.data

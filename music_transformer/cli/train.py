@@ -75,9 +75,8 @@ def _describe(config: Config, corpus: Corpus, path: Path | None) -> None:
     source = path or f"the Bach chorales of music21 (for your own, use --data or {OWN_FILES})"
     training, validation = corpus.split(config.data.validation_share)
     say(f"Data: {source}")
-    say(
-        f"Pieces: {len(training)} to train on, {len(validation)} to validate; {corpus.notes.sum():,} notes"
-    )
+    notes = f"{corpus.notes.sum():,} notes"
+    say(f"Pieces: {len(training)} to train on, {len(validation)} to validate; {notes}")
     if path is None:
         return
     for line in corpus.skipped[:_SKIPS_SHOWN]:

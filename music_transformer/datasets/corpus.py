@@ -93,7 +93,7 @@ class Corpus:
 
 
 def open_corpus(data: DataConfig, tokenizer: TokenizerConfig, path: Path | None) -> Corpus:
-    """The corpus of a data set, from the cache unless a file has changed. `path` may be a corpus."""
+    """A data set's corpus, from the cache unless a file has changed. `path` may be a corpus."""
     if path is not None and (path / INDEX).is_file():
         corpus = Corpus(path)
         require(
@@ -102,18 +102,21 @@ def open_corpus(data: DataConfig, tokenizer: TokenizerConfig, path: Path | None)
         return corpus
     entries = list_pieces(data.name, path)
     state = [(e.name, e.split, str(e.file.absolute()), _stamp(e.file)) for e in entries]
-    key = hashlib.sha256(json.dumps([_VERSION, tokenizer.name, state]).encode()).hexdigest()
-    folder = cache_folder("corpora") / f"{data.name}-{key[:16]}"
-    with FileLock(folder.with_suffix(".lock")):
+    source = f"{data.name}-{_digest([tokenizer.name, str(path and path.absolute())])}"
+    folder = cache_folder("corpora") / f"{source}-{_digest([_VERSION, state])}"
+    with FileLock(folder.with_name(f"{source}.lock")):
         if not folder.exists():
+            for outdated in folder.parent.glob(f"{source}-*"):
+                shutil.rmtree(outdated, ignore_errors=True)
             unfinished = folder.with_suffix(".partial")
-            unfinished.mkdir(exist_ok=True)
-            try:
-                build_corpus(entries, tokenizer, unfinished)
-                unfinished.rename(folder)
-            finally:
-                shutil.rmtree(unfinished, ignore_errors=True)
-    return Corpus(folder)
+            unfinished.mkdir()
+            build_corpus(entries, tokenizer, unfinished)
+            unfinished.rename(folder)
+        return Corpus(folder)
+
+
+def _digest(facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
 def _stamp(file: Path) -> tuple[int, int] | None:

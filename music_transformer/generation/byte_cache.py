@@ -41,7 +41,7 @@ class _GroupQueryAttention(torch.autograd.Function):
 
 @dataclass(kw_only=True)
 class ByteCache(KeyValueCache):
-    """The kernel cannot go round the ring, so the engine moves the window back before it is full."""
+    """The kernel cannot go round a ring, so the engine moves the window back when it is full."""
 
     index: Tensor  # of this step's tokens. The layers share it, and so the graph makes one mask
     key_step: Tensor  # (1, heads, 1, size): the value of one unit, for each channel

@@ -22,7 +22,7 @@ _THREADS = min(os.cpu_count() or 1, 4)  # a step's products are too small to sha
 
 
 def _exported(checkpoint: Checkpoint) -> bytes:
-    """From the cache, where a file is named after all that went into it, and ends in its checksum."""
+    """A cached export is named after all that went into it, and ends in its own checksum."""
     package = Path(__file__).parents[1]
     sources = sorted([*package.glob("nn/*.py"), *package.glob("generation/*.py")])
     key = hashlib.sha256((checkpoint.fingerprint() + onnxruntime.__version__).encode())

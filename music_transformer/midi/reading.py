@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
+from music_transformer.config import require
 from music_transformer.errors import MusicTransformerError
 from music_transformer.midi import events as midi
 from music_transformer.midi.events import MidiFile
@@ -37,6 +38,7 @@ def open_midi(source: MidiSource) -> tuple[MidiFile, Piece]:
         except MusicTransformerError as error:
             raise MusicTransformerError(f"{source}: {error}") from error
     if not isinstance(source, bytes):
+        require(hasattr(source, "instruments"), "MIDI must be a path, bytes or a PrettyMIDI")
         buffer = io.BytesIO()
         source.write(buffer)
         source = buffer.getvalue()

@@ -47,7 +47,7 @@ class Primer:
         return cls(file, replace(kept, tempo=TempoMap.of(file)), seconds)
 
     def continued(self, new: Piece, until: float) -> MidiFile:
-        """The file with `new` played by its leading part. Held notes stop by `until` at the latest."""
+        """The file with `new` played by its leading part. Held notes stop by `until`."""
         tempo, events = self.piece.tempo, self.file.events.copy()
         join = _tick_from(tempo, self.join)
         stop = max(_tick_from(tempo, until), join + 1)

@@ -13,7 +13,7 @@ _DEFAULT_MICROSECONDS = 500_000
 
 @dataclass(frozen=True)
 class TempoMap:
-    """Stretches of constant tempo, each with its first tick, its first second and a tick's length."""
+    """Stretches of one tempo, each with its first tick, its first second and a tick's length."""
 
     tick: np.ndarray
     second: np.ndarray

@@ -1,11 +1,10 @@
-"""The attention layers. They differ in their projections and tables, and share all the rest."""
+"""What every attention layer does, whatever its projections and tables."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
 from music_transformer.config import require
 from music_transformer.nn.blocked import blocked_attention
@@ -15,15 +14,13 @@ from music_transformer.nn.reach import Reach, Relation
 
 Attended = tuple[Tensor, Tensor | None]
 
-# The widest differences of time (sixteenths) and pitch (semitones) that have their own embedding.
-WIDEST_TIME, WIDEST_PITCH = 128, 48
-
 
 class Attention(nn.Module):
     """Self-attention over a sliding window of `max_seq` tokens, the query's own among them."""
 
     def __init__(self, h: int, d: int, max_seq: int, bidirectional: bool, scale: float) -> None:
         super().__init__()
+        require(d % h == 0, f"a width of {d} cannot be shared among {h} heads")
         self.h, self.d, self.max_seq, self.bidirectional = h, d, max_seq, bidirectional
         self.scale = scale
         self.kernel: Callable[..., Tensor] = blocked_attention
@@ -37,7 +34,7 @@ class Attention(nn.Module):
         raise NotImplementedError
 
     def tables(self) -> tuple[Tensor | None, Tensor | None]:
-        """Embeddings (heads, distances, size) and biases (heads, distances), farthest past first."""
+        """Embeddings (heads, distances, size) and biases (heads, distances), farthest first."""
         return None, None
 
     def relations(self, q: Tensor, marks: Tensor | None, of_keys: Tensor | None) -> list[Relation]:
@@ -76,7 +73,7 @@ class Attention(nn.Module):
         """
         q, k, v = (self._heads(part) for part in self.project(x, memory))
         q, behind = q * self.scale, self.max_seq - 1
-        reach = Reach(behind, behind * self.bidirectional, depth, _hidden(mask, padding, q))
+        reach = Reach(behind, behind * self.bidirectional, depth, hidden_by(mask, padding, q))
         if cache is not None:
             require(memory is None, "attention takes a memory or a cache, not both")
             out, weights = self._cached(q, k, v, reach, cache, marks, need_weights)
@@ -157,7 +154,7 @@ class Attention(nn.Module):
         return torch.cat(outs, dim=2), torch.cat(by_key, dim=2) if need_weights else None
 
 
-def _hidden(mask: Tensor | None, padding: Tensor | None, q: Tensor) -> Tensor | None:
+def hidden_by(mask: Tensor | None, padding: Tensor | None, q: Tensor) -> Tensor | None:
     """Both masks as one view, (batch or 1, heads or 1, queries, keys)."""
     if padding is not None:
         padding = padding.bool()[:, None, None]
@@ -165,143 +162,3 @@ def _hidden(mask: Tensor | None, padding: Tensor | None, q: Tensor) -> Tensor | 
     if mask is None:
         return None
     return mask.bool()[(None,) * (4 - mask.ndim)].expand(-1, -1, q.shape[2], -1)
-
-
-def _head_size(d: int, h: int) -> int:
-    require(d % h == 0, f"a width of {d} cannot be shared among {h} heads")
-    return d // h
-
-
-class RelativeGlobalAttention(Attention):
-    """Attention with a learned embedding `E`, and bias `Eb`, for each distance (Huang et al. 2018).
-
-    The last row of `E` is distance 0, and the row before it distance 1. `Ef` and `Ebf` are laid out
-    likewise for the future. Distances beyond `max_distance` share its row. `pitch_time` adds `Et`
-    and `Ep`, for differences of time and pitch.
-    """
-
-    def __init__(
-        self,
-        h: int = 4,
-        d: int = 256,
-        max_seq: int = 2048,
-        bidirectional: bool = False,
-        rel_attn_bias: bool = True,
-        *,
-        max_distance: int | None = None,
-        pitch_time: bool = False,
-        scale: float | None = None,
-    ) -> None:
-        size = _head_size(d, h)
-        super().__init__(h, d, max_seq, bidirectional, scale or size**-0.5)
-        self.rel_attn_bias, self.pitch_time = rel_attn_bias, pitch_time
-        rows = max_seq if max_distance is None else min(max_distance + 1, max_seq)
-        self.qkv = nn.Linear(d, 3 * d)
-        self.fc = nn.Linear(d, d)
-        self.E = nn.Parameter(torch.randn(h, rows, size))
-        if bidirectional:
-            self.Ef = nn.Parameter(torch.randn(h, rows, size))
-        if rel_attn_bias:
-            self.Eb = nn.Parameter(torch.zeros(1, h, 1, rows))
-        if rel_attn_bias and bidirectional:
-            self.Ebf = nn.Parameter(torch.zeros(1, h, 1, rows))
-        if pitch_time:
-            self.Et = nn.Parameter(torch.zeros(h, 2 * WIDEST_TIME + 1, size))
-            self.Ep = nn.Parameter(torch.zeros(h, 2 * WIDEST_PITCH + 1, size))
-
-    forward = Attention.attend
-
-    @property
-    def output(self) -> nn.Linear:
-        return self.fc
-
-    def project(self, x: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        q, k, v = self.qkv(x).split(self.d, dim=-1)
-        if memory is None:
-            return q, k, v
-        earlier = linear(memory, self.qkv.weight[self.d :], self.qkv.bias[self.d :])
-        return (
-            q,
-            torch.cat([earlier[..., : self.d], k], 1),
-            torch.cat([earlier[..., self.d :], v], 1),
-        )
-
-    def tables(self) -> tuple[Tensor | None, Tensor | None]:
-        embeddings = self._spread(self.E, self.Ef if self.bidirectional else None)
-        if not self.rel_attn_bias:
-            return embeddings, None
-        future = self.Ebf[0, :, 0] if self.bidirectional else None
-        return embeddings, self._spread(self.Eb[0, :, 0], future)
-
-    def _spread(self, past: Tensor, future: Tensor | None) -> Tensor:
-        """One row for each distance within reach."""
-        if future is not None:
-            return torch.cat(
-                [self._spread(past, None), self._spread(future, None).flip(1)[:, 1:]], 1
-            )
-        if clipped := self.max_seq - past.shape[1]:
-            return torch.cat([past[:, :1].expand(-1, clipped, *past.shape[2:]), past], dim=1)
-        return past
-
-    def relations(self, q: Tensor, marks: Tensor | None, of_keys: Tensor | None) -> list[Relation]:
-        if not self.pitch_time:
-            return []
-        assert marks is not None and of_keys is not None, "relative pitch and time need marks"
-        return [
-            Relation(q @ table.transpose(-1, -2), marks[..., i], of_keys[..., i])
-            for i, table in enumerate((self.Et, self.Ep))
-        ]
-
-    def new_cache(self, batch: int = 1) -> KeyValueCache:
-        cache = super().new_cache(batch)
-        if self.pitch_time:
-            cache.marks = cache.length.new_zeros(batch, len(cache.slots), 2)
-        return cache
-
-
-class MultiHeadAttention(Attention):
-    """Attention with no relative term, and a projection each for queries, keys and values.
-
-    Called, it attends from one sequence to another. `attend` is its self-attention over a window.
-    Scores are divided by the root of `embed_dim`, not of a head's size, unless `scale` is given.
-    """
-
-    def __init__(
-        self,
-        embed_dim: int,
-        num_heads: int,
-        *,
-        max_seq: int = 2048,
-        bidirectional: bool = False,
-        scale: float | None = None,
-    ) -> None:
-        _head_size(embed_dim, num_heads)
-        super().__init__(num_heads, embed_dim, max_seq, bidirectional, scale or embed_dim**-0.5)
-        self.values = nn.Linear(embed_dim, embed_dim, bias=False)
-        self.keys = nn.Linear(embed_dim, embed_dim, bias=False)
-        self.queries = nn.Linear(embed_dim, embed_dim, bias=False)
-        self.fc_out = nn.Linear(embed_dim, embed_dim)
-
-    @property
-    def output(self) -> nn.Linear:
-        return self.fc_out
-
-    def project(self, x: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        both = x if memory is None else torch.cat([memory, x], dim=1)
-        return self.queries(x), self.keys(both), self.values(both)
-
-    def forward(
-        self,
-        values: Tensor,
-        keys: Tensor,
-        queries: Tensor,
-        mask: Tensor | None = None,
-        *,
-        need_weights: bool = False,
-    ) -> Attended:
-        """`mask`, (batch, keys), is true where a key is *visible*."""
-        q, k, v = map(self._heads, (self.queries(queries), self.keys(keys), self.values(values)))
-        hidden = _hidden(None, None if mask is None else mask == 0, q)
-        everything = Reach(k.shape[2], q.shape[2], hidden=hidden)
-        out, weights = self._whole(q * self.scale, k, v, everything, [], need_weights)
-        return self._merged(out), weights

@@ -27,7 +27,7 @@ class KeyValueCache:
         return self.length + torch.arange(-tokens, 0, device=self.length.device)
 
     def place(self, tokens: int, marks: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Count in a chunk. Returns each new token's index, and its distance to each slot's token."""
+        """Count in a chunk. Gives each new token's index, and its distance to each slot's."""
         size, index = len(self.slots), self.count(tokens)
         own = index[:, None] % size
         if self.marks is not None and marks is not None:

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from music_transformer.config import require, require_choice
-from music_transformer.nn.attention import MultiHeadAttention
 from music_transformer.nn.block import Block
 from music_transformer.nn.feed_forward import feed_forward
+from music_transformer.nn.multi_head import MultiHeadAttention
 from music_transformer.nn.positions import DynamicPositionEmbedding
 
 _REQUIRED = ("num_blocks", "embed_dim", "num_heads", "layer_norm", "positional_encoding")

@@ -2,7 +2,7 @@
 
 A tile of queries against a tile of keys spans a band of distances twice as wide as a tile. The
 queries are multiplied by that band of the table, and a gather does the skew in registers. All tiles
-on one diagonal share a band, so the table's gradient is summed a diagonal at a time, with no atomics.
+on one diagonal share a band, so the table's gradient is summed by diagonals, with no atomics.
 """
 
 from collections.abc import Sequence

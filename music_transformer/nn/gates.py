@@ -10,7 +10,7 @@ class Residual(nn.Module):
 
 
 class GRUGate(nn.Module):
-    """The gate of GTrXL (Parisotto et al. 2019). A positive bias `bg` starts it near passing `x`."""
+    """The gate of GTrXL (Parisotto et al. 2019). A large bias `bg` starts it passing `x` on."""
 
     def __init__(self, input_dim: int, bg: float = 0.0) -> None:
         super().__init__()

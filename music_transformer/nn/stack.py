@@ -7,10 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from music_transformer.config import ModelConfig
-from music_transformer.nn.attention import Attention, MultiHeadAttention, RelativeGlobalAttention
+from music_transformer.nn.attention import Attention
 from music_transformer.nn.block import Block
-from music_transformer.nn.feed_forward import feed_forward
 from music_transformer.nn.cache import KeyValueCache
+from music_transformer.nn.feed_forward import feed_forward
+from music_transformer.nn.multi_head import MultiHeadAttention
+from music_transformer.nn.relative import RelativeGlobalAttention
 
 
 @dataclass

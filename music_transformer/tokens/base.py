@@ -18,11 +18,11 @@ class State(ABC):
 
     @abstractmethod
     def read(self, ids: np.ndarray) -> Arrays:
-        """Take in `ids`, (batch, tokens), and describe the moment after each, by the model's inputs.
+        """Take in `ids`, (batch, tokens), and give the model's inputs for the moment after each.
 
         labels   (batch, tokens, n)              rows of one embedding table, to be summed
         keys     (batch, tokens, 128)            the pitches that sound
-        buckets  (batch, tokens, 2, vocabulary)  two learned scores to add to each next token's logit
+        buckets  (batch, tokens, 2, vocabulary)  two learned scores for each next token's logit
         allowed  (batch, tokens, vocabulary)     the grammar
         marks    (batch, tokens, 3)              time, pitch and voice, on a grid only
         """

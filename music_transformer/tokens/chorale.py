@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from music_transformer.config import Layout
+from music_transformer.config import Layout, require
 from music_transformer.midi.piece import Piece
 from music_transformer.tokens.base import Arrays, State, Take, Tokenizer
 
@@ -17,13 +17,14 @@ VOICES, REST, START, END, VOCABULARY = 4, 128, 129, 130, 131
 SIXTEENTH = 0.125  # seconds, in a prepared piece: 120 quarter notes a minute
 BAR = 16 * VOICES  # tokens
 LONGEST_NOTE, LONGEST_SILENCE = 32, 4  # sixteenths, when writing
+MOST_SIXTEENTHS = 400_000
 _LEAP = 24
 _LEAPS = 2 * _LEAP + 2  # the last stands for a rest on either side
 _PITCH_OF_REST = -1000  # far enough from every pitch to have a relative embedding of its own
 
 
 def from_grid(grid: np.ndarray) -> Piece:
-    """Notes from pitches, (sixteenths, voices). A repeated pitch is held, and a voice is a channel."""
+    """Notes from (sixteenths, voices). A repeated pitch is held, and a voice is a channel."""
     edges = np.diff(grid, axis=0, prepend=-1, append=-1) != 0
     voice, step = np.nonzero(edges.T)
     begins = np.flatnonzero(step < len(grid))
@@ -34,13 +35,16 @@ def from_grid(grid: np.ndarray) -> Piece:
 
 
 def _sixteenths(piece: Piece, seconds: ArrayLike) -> np.ndarray:
-    return piece.tempo.ticks(seconds) / piece.tempo.ticks_per_quarter * 4
+    count = piece.tempo.ticks(seconds) / piece.tempo.ticks_per_quarter * 4
+    require(np.all(count <= MOST_SIXTEENTHS), f"too long: over {MOST_SIXTEENTHS:,} sixteenths")
+    return count
 
 
 def _to_grid(piece: Piece) -> np.ndarray:
     """Four parts are the voices, in the file's order. Any other texture is shared out by height."""
     start = np.floor(_sixteenths(piece, piece.start) + 0.5).astype(int)
     end = np.maximum(np.floor(_sixteenths(piece, piece.end) + 0.5).astype(int), start + 1)
+    require((end - start).sum() <= 32 * MOST_SIXTEENTHS, "too many notes at once for a chorale")
     parts, part = np.unique(piece.track * 16 + piece.channel, return_inverse=True)
     note = np.repeat(np.arange(len(piece)), end - start)
     step = np.arange(len(note)) - (np.cumsum(end - start) - end)[note]

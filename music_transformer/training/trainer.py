@@ -56,7 +56,7 @@ class Trainer:
             self.loss = DistributedDataParallel(self.loss, gradient_as_bucket_view=True)
 
     def gradients(self, batches: Sequence[dict[str, Tensor]]) -> Tensor:
-        """Set the gradients of the mean loss over these batches and all ranks. Returns this rank's."""
+        """Set the gradients of the mean loss over all ranks' batches. Returns this rank's loss."""
         self.model.zero_grad()
         total = torch.zeros((), device=self.device)
         for batch in batches:

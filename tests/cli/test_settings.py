@@ -39,6 +39,7 @@ def test_a_sweep_is_every_combination():
         ("model.heads=5", "multiple of model.heads"),
         ("model.bidirectional=true", "its own answers"),
         ("model.voice_labels=true", "tokenizer=chorale"),
+        ("model=paper_jsb_labels tokenizer=performance", "tokenizer=chorale"),
         ("model.relative_pitch_time=true", "tokenizer=chorale"),
         ("model.attention=absolute model.max_distance=8", "attention=relative"),
         ("model.max_distance=5000", "less than model.window"),

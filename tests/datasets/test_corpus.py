@@ -47,9 +47,10 @@ def test_the_cache_is_used_until_a_file_changes_and_can_travel(tmp_path):
     (song := tmp_path / "a.mid").write_bytes(midi_bytes(*note(60, 0, 100)))
     first = corpus_of(tmp_path)
     assert corpus_of(tmp_path).folder == first.folder
+    moved = shutil.copytree(first.folder, tmp_path / "moved")
     song.write_bytes(midi_bytes(*note(62, 0, 200)))
     assert corpus_of(tmp_path)[0].pitch.tolist() == [62]
-    assert corpus_of(shutil.copytree(first.folder, tmp_path / "moved"))[0].pitch.tolist() == [60]
+    assert corpus_of(moved)[0].pitch.tolist() == [60] and not first.folder.exists()
 
 
 def test_worker_processes_build_the_same_corpus(songs, tmp_path):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from making import CLEAN, untrained
 
 from music_transformer import Composer, MusicTransformerError, read_midi
@@ -63,7 +64,7 @@ def _steps(composer, ids):
     session = composer.session()
     session.feed(ids[:75])
     session, found = session.fork(2), []
-    for token in ids[75:130]:
+    for token in ids[75:200]:
         found.append(session.log_probs()[1])
         session.feed([token])
     return np.exp(found)
@@ -80,9 +81,15 @@ def _steps(composer, ids):
 )
 def test_the_exported_engine_follows_the_model(options):
     checkpoint = untrained(**options)
-    fast, exact = Composer(checkpoint), Composer(checkpoint, engine="torch")
+    fast, exact = Composer(checkpoint, engine="onnx"), Composer(checkpoint, engine="torch")
     ids = fast.tokenizer.encode(read_midi(CLEAN))
     assert np.abs(_steps(fast, ids) - _steps(exact, ids)).sum(axis=1).max() < 0.05
+
+
+def test_without_an_exporter_the_default_engine_is_torch(monkeypatch):
+    monkeypatch.delattr(torch.onnx, "export")
+    with pytest.warns(UserWarning, match="sampling with torch"):
+        assert len(Composer(untrained(window=10)).session().sample(5)) == 5
 
 
 @pytest.mark.cuda

@@ -5,7 +5,7 @@ from torch.testing import assert_close
 
 from music_transformer import MusicTransformerError
 from music_transformer.nn import MultiHeadAttention, RelativeGlobalAttention, blocked
-from music_transformer.nn.attention import WIDEST_PITCH, WIDEST_TIME
+from music_transformer.nn.relative import WIDEST_PITCH, WIDEST_TIME
 
 
 @pytest.fixture(autouse=True)
