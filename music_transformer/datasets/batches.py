@@ -55,19 +55,24 @@ def batches(
 
     def order() -> Iterator[int]:
         while True:
-            by_length = None if training.memory else random.choice(pieces, len(pieces), p=weights)
-            yield from random.permutation(pieces) if by_length is None else by_length
+            if training.memory:
+                yield from random.permutation(pieces)
+            else:  # a longer piece has more crops
+                yield from random.choice(pieces, len(pieces), p=weights)
 
     def begin(room: int) -> Excerpt:
         piece = corpus[next(upcoming)]
-        piece = piece.transposed(random.integers(-config.data.transpose, config.data.transpose + 1))
+        widest = config.data.transpose
+        piece = piece.transposed(int(random.integers(-widest, widest + 1)))
         if tokenizer.stretches:
             piece = piece.retimed(1 + config.data.stretch * random.uniform(-1, 1))
         ids = np.concatenate([[tokenizer.start], tokenizer.encode_prepared(piece), [tokenizer.end]])
         start, last = 0, max(len(ids) - 1 - room, 0)
         if not training.memory:  # crops that overhang are moved inside, so the ends get their share
             start = int(np.clip(random.integers(-room // 2, last + room // 2 + 1), 0, last))
-        return Excerpt(config, ids, start, random.integers(_POSITIONS) * training.random_positions)
+        return Excerpt(
+            config, ids, start, int(random.integers(_POSITIONS)) * training.random_positions
+        )
 
     def row(lane: int) -> Arrays:
         parts, room = [], training.segment

@@ -39,6 +39,8 @@ def _calibration(tokenizer: Tokenizer) -> dict[str, Tensor]:
 class _Step(nn.Module):
     """A function of plain tensors: the inputs, the tokens in the cache, and the cache's buffers."""
 
+    slots: Tensor
+
     def __init__(self, model: MusicTransformer, calibration: dict[str, Tensor]) -> None:
         super().__init__()
         self.model, self.names = model, input_names(model.config)

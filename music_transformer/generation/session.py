@@ -25,6 +25,7 @@ class Session:
         self.tokenizer, self.sampling = tokenizer, sampling
         self._engine, self._seed = engine, np.random.SeedSequence(seed)
         self._rows, self._batched = 1, False
+        self._logits = self._allowed = np.empty(0)  # for the next token, once `_read` has run
         self.reset()
 
     def reset(self) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from music_transformer.config import require, require_choice
+from music_transformer.config import Norm, require, require_choice
 from music_transformer.nn.block import Block
 from music_transformer.nn.feed_forward import feed_forward
 from music_transformer.nn.multi_head import MultiHeadAttention
@@ -34,7 +34,8 @@ class _MemoryBlock(Block):
     """A block whose keys and values are the memories alone, under a norm of their own."""
 
     def __init__(self, config: Mapping[str, Any]) -> None:
-        width, norm = config["embed_dim"], config["layer_norm"] or "none"
+        width = config["embed_dim"]
+        norm: Norm = config["layer_norm"] or "none"
         attention = MultiHeadAttention(width, config["num_heads"])
         gate_bias = config.get("gtrxl_bias", 0) if config.get("gtrxl") else None
         super().__init__(attention, feed_forward("single_relu", width, width), norm, gate_bias)

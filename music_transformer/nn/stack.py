@@ -58,7 +58,7 @@ def _tune(block: Block) -> None:
                 parameter.zero_()
     for name, table in attention.named_parameters(recurse=False):
         if name in ("E", "Ef"):
-            table *= 0.1
+            table.mul_(0.1)
         elif name in ("Eb", "Ebf"):
             distance = torch.arange(table.shape[-1]).flip(0)
             slope = torch.linspace(0.3, 1.5, attention.h)[:, None, None]
