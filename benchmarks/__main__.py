@@ -8,14 +8,16 @@ import torch
 from benchmarks.generating import command, endurance, sampling
 from benchmarks.measure import HEADER
 from benchmarks.preparing import preparing
+from benchmarks.rounding import rounding
 from benchmarks.training import loop, memory, steps
 
-PARTS = {f.__name__: f for f in (steps, memory, loop, sampling, command, endurance, preparing)}
+_ALL = steps, memory, loop, sampling, command, endurance, rounding, preparing
+PARTS = {part.__name__: part for part in _ALL}
 
 if __name__ == "__main__":
     parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--maestro", type=Path, help="your copy; `preparing` is skipped without it")
+    parser.add_argument("--maestro", type=Path, help="your copy, for `rounding` and `preparing`")
     args = parser.parse_args()
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads\n\n{HEADER}")
     for name in args.only:

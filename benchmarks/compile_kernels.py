@@ -1,5 +1,7 @@
 """Compile the fused kernels for A100 and H100, with no GPU, and print their shared memory."""
 
+from argparse import ArgumentParser
+
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
@@ -17,13 +19,15 @@ _POINTERS = {
 }
 
 
-def main(size: int = 64) -> None:
-    constants = {"TILE": tile_size(size, torch.bfloat16), "SIZE": size, "PADDED": size}
+def main(size: int, precision: str) -> None:
+    dtype = torch.float32 if precision == "fp32" else torch.bfloat16
+    constants = {"TILE": tile_size(size, dtype), "SIZE": size, "PADDED": size}
     for capability in (80, 90):
         for name in ("forward", "queries_backward", "keys_backward", "table_backward"):
             kernel = getattr(kernels, name)
             types = {
-                a: "i32" if a.islower() else _POINTERS.get(a, "*bf16") for a in kernel.arg_names
+                a: "i32" if a.islower() else _POINTERS.get(a, "*" + precision)
+                for a in kernel.arg_names
             }
             pointers = [i for i, a in enumerate(types) if not a.islower() and a not in constants]
             aligned = {(i,): [["tt.divisibility", 16]] for i in pointers}  # as torch's tensors are
@@ -34,4 +38,7 @@ def main(size: int = 64) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--size", type=int, choices=(16, 32, 64, 128), default=64, help="of a head")
+    parser.add_argument("--precision", choices=("bf16", "fp16", "fp32"), default="bf16")
+    main(**vars(parser.parse_args()))

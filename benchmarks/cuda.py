@@ -4,6 +4,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib.util import find_spec
 
 import torch
 from torch import Tensor
@@ -51,20 +52,25 @@ def rows(device: torch.device, batch: int = 8, length: int = 2048) -> Iterator[R
     tokens = batch * length
     shapes = [(batch, 8, length, 64)] * 3 + [(8, length, 65)]
     inputs = [(torch.randn(s, device=device) / 3).bfloat16().requires_grad_() for s in shapes]
-    peers = {"dense skew": dense_skew, "blocked path": blocked_attention, "SDPA": sdpa}
-    for name, peer in [*peers.items(), ("FlexAttention", flex(length, device))]:
+
+    def against(name: str, peer: Kernel) -> Row:
         jobs = (partial(_repeat, kernel, *inputs) for kernel in (fused_attention, peer))  # type: ignore[arg-type]
         fused, other = (10 * tokens / time for time in race(*jobs, rounds=3))
-        yield Row(
-            f"Fused kernel, both passes, {batch} × {length}; {name}", fused, other, "tokens/s"
-        )
+        what = f"Fused kernel, both passes, {batch} × {length}; {name}"
+        return Row(what, fused, other, "tokens/s")
+
+    yield against("dense skew", dense_skew)
+    yield against("blocked path", blocked_attention)
+    yield against("SDPA with a skewed bias", sdpa)
     for width in WIDTHS:
         kernels = dense_skew, blocked_attention, fused_attention
         steps = (bare_step(width, batch, length, "auto", kernel, device) for kernel in kernels)
         dense, *ours = (tokens / time for time in race(*steps, rounds=5))
         for name, speed in zip(("blocked", "fused"), ours, strict=True):
             yield Row(f"Step, width {width}, {name}; dense skew", speed, dense, "tokens/s")
-    yield from sampling(None, device.type)
+    if find_spec("transformers"):
+        yield from sampling(None, device.type)
+    yield against("FlexAttention", flex(length, device))  # last, since compiling it is slow
 
 
 def main() -> int:

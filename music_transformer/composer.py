@@ -118,7 +118,7 @@ class Composer:
         seed = secrets.randbelow(10**6) if seed is None else seed
         take = self.tokenizer.take(primer.piece, primer.join, seconds)
         rows = self.session(seed, **sampling).write(take, count, progress)
-        files = (primer.continued(take.notes(ids), until) for ids in rows)
+        files = (primer.continued(take.notes(ids), until, self.tokenizer.voices) for ids in rows)
         return [Composition(file.to_bytes(), primer.join, seed) for file in files]
 
     def session(self, seed: int | None = None, **sampling: float) -> Session:

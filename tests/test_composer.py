@@ -119,3 +119,19 @@ def test_writing_goes_through_a_link(novice, tmp_path):
     result = novice.continue_(None, 1)
     result.write(tmp_path / "link.mid")
     assert (tmp_path / "song.mid").read_bytes() == result.data
+
+
+def test_a_strike_just_before_the_cut_is_not_taken_for_new_music():
+    checkpoint = untrained()
+    checkpoint.weights["head.bias"][256:356] += np.linspace(100, 200, 100)  # it would rather wait
+    options = {"primer_seconds": 2.002, "temperature": 0}
+    assert_playable(Composer(checkpoint, engine="torch").continue_(CLEAN, 3, **options), 3)
+
+
+def test_a_note_held_too_long_is_released_without_a_cluster():
+    checkpoint = untrained()
+    bias = checkpoint.weights["head.bias"]  # rather wait than strike, and strike than release
+    bias[:128] += 100
+    bias[256:356] += np.linspace(200, 300, 100)
+    piece = Composer(checkpoint, engine="torch").continue_(None, 30, temperature=0).piece
+    assert 9 <= (piece.end - piece.start).max() <= 10.01 and len(piece) < 12

@@ -19,6 +19,7 @@ from music_transformer.datasets.sources import midi_files
 
 if TYPE_CHECKING:
     from music_transformer.training.loop import Report
+    from music_transformer.training.ranks import Ranks
     from music_transformer.training.run import Run
 
 OWN_FILES = Path("data", "midi")
@@ -47,14 +48,21 @@ def main(args: Namespace) -> None:
     out = args.out or _new_folder()
     taken = out.exists() and (not out.is_dir() or any(out.iterdir()))
     require(not (first and taken), f"{out} already exists: choose a new folder for --out")
-    for number, (job, config) in enumerate(zip(jobs, configs, strict=True)):
-        if args.multirun and first:
-            say(f"Run {number}: {' '.join(job)}")
+    corpora = []
+    for config in configs:  # all before torch is imported, so that bad data is refused at once
         config, path = _choose_data(config, args.data)
-        corpus = open_corpus(config.data, config.tokenizer, path)
-        if first:
-            _describe(config, corpus, path)
-        _train(config, corpus, out / str(number) if args.multirun else out)
+        corpora.append((config, open_corpus(config.data, config.tokenizer, path), path))
+
+    from music_transformer.hardware import choose_device
+    from music_transformer.training.ranks import join_ranks
+
+    with join_ranks(choose_device(configs[0].training.device)) as ranks:
+        for number, (job, (config, corpus, path)) in enumerate(zip(jobs, corpora, strict=True)):
+            if first:
+                if args.multirun:
+                    say(f"Run {number}: {' '.join(job)}")
+                _describe(config, corpus, path)
+            _train(config, corpus, out / str(number) if args.multirun else out, ranks)
 
 
 def _new_folder() -> Path:
@@ -85,26 +93,24 @@ def _describe(config: Config, corpus: Corpus, path: Path | None) -> None:
         say(f"Skipped {more} more: see skipped.txt in the run's folder")
 
 
-def _train(config: Config, corpus: Corpus, folder: Path) -> None:
+def _train(config: Config, corpus: Corpus, folder: Path, ranks: "Ranks") -> None:
     from music_transformer.hardware import choose_device
     from music_transformer.training.loop import train
-    from music_transformer.training.ranks import join_ranks
     from music_transformer.training.run import Run
     from music_transformer.training.trainer import Trainer
 
     device = choose_device(config.training.device)
-    with join_ranks(device) as ranks:
-        trainer = Trainer(config, device, ranks)
-        reports = train(config, corpus, trainer, ranks)
-        if ranks.rank:
-            for _ in reports:
-                pass
-            return
-        size = sum(parameter.numel() for parameter in trainer.model.parameters()) / 1e6
-        precision = str(trainer.precision).removeprefix("torch.")
-        say(f"Model: {size:.1f}M parameters, on {ranks.count} x {device.type} in {precision}")
-        run = Run(folder, config, corpus.skipped)
-        _follow(reports, run)
+    trainer = Trainer(config, device, ranks)
+    reports = train(config, corpus, trainer, ranks)
+    if ranks.rank:
+        for _ in reports:
+            pass
+        return
+    size = sum(parameter.numel() for parameter in trainer.model.parameters()) / 1e6
+    precision = str(trainer.precision).removeprefix("torch.")
+    say(f"Model: {size:.1f}M parameters, on {ranks.count} x {device.type} in {precision}")
+    run = Run(folder, config, corpus.skipped)
+    _follow(reports, run)
     run.plot()
     sample = Composer.load(folder, engine="torch").continue_(None, _SAMPLE_SECONDS, seed=0)
     sample.write(folder / "sample.mid")

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import shutil
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -17,6 +16,7 @@ from tqdm import tqdm
 from music_transformer.config import DataConfig, TokenizerConfig, require
 from music_transformer.datasets.sources import Entry, list_pieces
 from music_transformer.errors import MusicTransformerError
+from music_transformer.machine import usable_cores
 from music_transformer.midi.piece import Piece
 from music_transformer.storage import cache_folder
 from music_transformer.tokens import make_tokenizer
@@ -136,7 +136,7 @@ def build_corpus(
     entries: Sequence[Entry], tokenizer: TokenizerConfig, folder: Path, processes: int | None = None
 ) -> None:
     if processes is None:
-        processes = 1 if len(entries) < _PARALLEL_FROM else min(os.cpu_count() or 1, 16)
+        processes = 1 if len(entries) < _PARALLEL_FROM else min(usable_cores(), 16)
     pieces, skipped, seen = [], [], dict[str, str]()
     with ExitStack() as stack:
         prepare = partial(_prepare, tokenizer)

@@ -1,7 +1,6 @@
 """Decoding with ONNX Runtime. Torch is imported only to export a checkpoint, the first time."""
 
 import hashlib
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -12,13 +11,14 @@ from onnxruntime import InferenceSession, IOBinding, OrtValue
 
 from music_transformer.checkpoint import Checkpoint
 from music_transformer.generation.engine import SPARE_SLOTS, Engine
+from music_transformer.machine import usable_cores
 from music_transformer.storage import cache_folder, write_atomically
 from music_transformer.tokens.base import Arrays
 
 _DTYPES = {"tensor(int8)": np.int8, "tensor(float)": np.float32, "tensor(int64)": np.int64}
 _KEPT_EXPORTS = 16
 _CHUNK = 64
-_THREADS = min(os.cpu_count() or 1, 4)  # a step's products are too small to share among more
+_THREADS = min(usable_cores(), 4)  # a step's products are too small to share among more
 
 
 def _exported(checkpoint: Checkpoint) -> bytes:

@@ -13,6 +13,7 @@ from music_transformer.midi.reading import MidiSource, channel_events, open_midi
 from music_transformer.midi.tempo import TempoMap
 
 _RECENT_NOTES = 200  # the part that played most of these goes on
+_HUNG_SECONDS = 4  # after the last strike, a note with no release stops delaying the join
 _CENTRE = 0x40  # a pitch bend's high byte at rest
 _RELEASE_VELOCITY = 64
 
@@ -34,8 +35,11 @@ class Primer:
         """All of a song, up to its last note, or its first `seconds`."""
         file, piece = open_midi(source)
         require(len(piece.pitched()), "the primer has only drums, which this model cannot continue")
-        if seconds is None or seconds >= piece.duration:
-            return cls(file, piece, piece.duration)
+        _, releases, ends = pair_notes(file.events)
+        released = piece.tempo.seconds(ends[releases >= 0].max(initial=0))
+        join = float(min(piece.duration, max(released, piece.start[-1] + _HUNG_SECONDS)))
+        if seconds is None or seconds >= join:
+            return cls(file, replace(piece, end=np.minimum(piece.end, join)), join)
         require(seconds > 0, f"the primer cannot be cut at {seconds:g} seconds")
         cut, first = _tick_from(piece.tempo, seconds), piece.pitched().start[0]
         kept = piece[piece.start < piece.tempo.seconds(cut)]
@@ -46,61 +50,77 @@ class Primer:
         file = _cut(file, cut)
         return cls(file, replace(kept, tempo=TempoMap.of(file)), seconds)
 
-    def continued(self, new: Piece, until: float) -> MidiFile:
-        """The file with `new` played by its leading part. Held notes stop by `until`."""
+    def continued(self, new: Piece, until: float, voices: int = 1) -> MidiFile:
+        """The file with `new`, whose channels number its voices. Held notes stop by `until`."""
         tempo, events = self.piece.tempo, self.file.events.copy()
         join = _tick_from(tempo, self.join)
         stop = max(_tick_from(tempo, until), join + 1)
         strikes, releases, ends = pair_notes(events)
         events["tick"][releases[(releases >= 0) & (ends > stop)]] = stop
-        hung = events[strikes[releases < 0]]
-        hung_ends = np.minimum(ends[releases < 0], stop)
-        open_ = _last_of_key(events, strikes)[releases < 0]  # a later release stops the others
-        unstuck = _releases(hung[open_], hung_ends[open_])
+        hung = (releases < 0) & _last_of_key(events, strikes)  # a later release stops the others
+        unstuck = _releases(events[strikes[hung]], np.minimum(ends[hung], join))
 
-        track, channel = self._part()
+        parts = self._parts(voices)
+        track, channel = np.divmod(parts[new.channel], 16)
         start = np.maximum(np.rint(tempo.ticks(new.start)), join)
         end = np.maximum(np.rint(tempo.ticks(new.end)), start + 1)
-        # A file's ticks may be coarser than the model's steps, and one key cannot sound twice.
-        channels = channel + new.channel if not len(self.piece) else np.full(len(new), channel)
-        end = np.minimum(end, next_of_same(channels * 128 + new.pitch, start))
-        notes = make_events(start, track, midi.NOTE_ON | channels, new.pitch, new.velocity)
+        key = np.unique(parts, return_inverse=True)[1][new.channel] * 128 + new.pitch
+        end = _one_at_a_time(key, start, end)
+        notes = make_events(start, track, midi.NOTE_ON | channel, new.pitch, new.velocity)
         notes, end = notes[end > start], end[end > start]
 
-        settled = [
-            self._settle(events, int(number), join, int(notes["tick"].min(initial=stop)))
-            for number in np.unique(self.piece.channel)
+        first_note = int(notes["tick"].min(initial=stop))
+        played = np.unique(self.piece.channel)
+        settled = [_lift_pedals(events, number, first_note) for number in played]
+        settled += [self._restore(events, n, join) for n in np.intersect1d(played, parts % 16)]
+        return self.file.with_events(events, unstuck, *settled, _releases(notes, end), notes)
+
+    def _parts(self, voices: int) -> np.ndarray:
+        """For each voice, track * 16 + channel: a part each if the primer has as many."""
+        notes = self.piece.pitched()
+        parts = notes.track * 16 + notes.channel
+        if not len(notes):
+            return np.arange(voices)
+        if len(np.unique(parts)) == voices:
+            return np.unique(parts)
+        return np.full(voices, np.bincount(parts[-_RECENT_NOTES:]).argmax())
+
+    def _restore(self, events: np.ndarray, channel: int, join: int) -> np.ndarray:
+        """Events that undo what a song's ending leaves behind: a bend, a fade or a reset."""
+        notes = self.piece[self.piece.channel == channel]
+        bends = channel_events(events, midi.BEND | channel)
+        programs = channel_events(events, midi.PROGRAM | channel)
+        undone = [
+            _undo(bends, (bends["a"] != 0) | (bends["b"] != _CENTRE), join, 0, _CENTRE),
+            _undo(programs, programs["a"] != notes.program[-1], join, notes.program[-1], 0),
         ]
-        offs = _releases(notes, end)
-        return self.file.with_events(events, unstuck, *settled, offs, notes)
-
-    def _part(self) -> tuple[int, int]:
-        recent = self.piece.pitched()[-_RECENT_NOTES:]
-        return divmod(
-            int(np.bincount(recent.track * 16 + recent.channel, minlength=1).argmax()), 16
-        )
-
-    def _settle(self, events: np.ndarray, channel: int, join: int, first_note: int) -> np.ndarray:
-        """Events that undo what a song's ending leaves behind: a pedal, a bend or a fade."""
         controls = channel_events(events, midi.CONTROL | channel)
-        undone = []
-        for pedal in (
-            midi.SUSTAIN,
-            midi.SOSTENUTO,
-        ):  # changed on the first new note, as by a pianist
-            changes = controls[controls["a"] == pedal]
-            undone.append(_undo(changes, changes["b"] >= 64, first_note, pedal, 0))
-        if channel == self._part()[1]:
-            bends = channel_events(events, midi.BEND | channel)
-            bent = (bends["a"] != 0) | (bends["b"] != _CENTRE)
-            undone.append(_undo(bends, bent, join, 0, _CENTRE))
-            played = self.piece.tempo.ticks(self.piece.start[self.piece.channel == channel]) + 0.5
-            for level, default in ((midi.VOLUME, 100), (midi.EXPRESSION, 127)):
-                changes = controls[controls["a"] == level]
-                heard = np.append(default, changes["b"])[np.searchsorted(changes["tick"], played)]
-                usual = min(int(np.median(heard)), 127)
-                undone.append(_undo(changes, changes["b"] < usual * 0.75, join, level, usual))
+        played = notes.tempo.ticks(notes.start) + 0.5
+        for level, default in ((midi.VOLUME, 100), (midi.EXPRESSION, 127)):
+            changes = controls[controls["a"] == level]
+            heard = np.append(default, changes["b"])[np.searchsorted(changes["tick"], played)]
+            usual = min(int(np.median(heard)), 127)
+            undone.append(_undo(changes, changes["b"] < usual * 0.75, join, level, usual))
         return np.concatenate(undone)
+
+
+def _lift_pedals(events: np.ndarray, channel: int, tick: int) -> np.ndarray:
+    controls = channel_events(events, midi.CONTROL | channel)
+    pedals = {pedal: controls[controls["a"] == pedal] for pedal in (midi.SUSTAIN, midi.SOSTENUTO)}
+    return np.concatenate(
+        [_undo(moves, moves["b"] >= 64, tick, a, 0) for a, moves in pedals.items()]
+    )
+
+
+def _one_at_a_time(key: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """Ends for notes in order of start, such that a strike takes over from the note on its key.
+
+    Voices meet in unisons, and a file's ticks may be coarser than the model's steps.
+    """
+    order, apart = np.argsort(key, kind="stable"), key * (end.max(initial=0) + 1)
+    latest = np.empty_like(end)
+    latest[order] = np.maximum.accumulate((end + apart)[order])
+    return np.minimum(latest - apart, next_of_same(key, start))
 
 
 def _tick_from(tempo: TempoMap, seconds: float) -> int:
@@ -114,7 +134,10 @@ def _cut(file: MidiFile, tick: int) -> MidiFile:
     strikes, releases, _ = pair_notes(events)
     track_ends = (events["status"] == midi.META) & (events["a"] == midi.END_OF_TRACK)
     kept = (events["tick"] < tick) | track_ends
-    kept[releases[(releases >= 0) & kept[strikes]]] = True
+    before, after = TempoMap.of(file), TempoMap.of(file.with_events(events[kept]))
+    held = releases[(releases >= 0) & kept[strikes] & ~kept[releases]]
+    kept[held] = True  # at the same second, though later changes of tempo are gone
+    events["tick"][held] = np.rint(after.ticks(before.seconds(events["tick"][held])))
     events["tick"][track_ends] = np.minimum(events["tick"][track_ends], tick)
     return file.with_events(events[kept])
 

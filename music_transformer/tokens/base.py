@@ -61,6 +61,7 @@ class Tokenizer(ABC):
 
     layout: ClassVar[Layout]
     stretches: ClassVar[bool]  # whether playing a piece faster changes its tokens
+    voices: ClassVar[int]  # the parts that it writes; a decoded note's channel says which
 
     @property
     def start(self) -> int:

@@ -41,7 +41,7 @@ def _sixteenths(piece: Piece, seconds: ArrayLike) -> np.ndarray:
 
 
 def _to_grid(piece: Piece) -> np.ndarray:
-    """Four parts are the voices, in the file's order. Any other texture is shared out by height."""
+    """Four single lines are the voices, in the file's order. All else is shared out by height."""
     start = np.floor(_sixteenths(piece, piece.start) + 0.5).astype(int)
     end = np.maximum(np.floor(_sixteenths(piece, piece.end) + 0.5).astype(int), start + 1)
     require((end - start).sum() <= 32 * MOST_SIXTEENTHS, "too many notes at once for a chorale")
@@ -49,7 +49,7 @@ def _to_grid(piece: Piece) -> np.ndarray:
     note = np.repeat(np.arange(len(piece)), end - start)
     step = np.arange(len(note)) - (np.cumsum(end - start) - end)[note]
     grid = np.full((end.max(initial=0), VOICES), REST)
-    if len(parts) == VOICES:
+    if len(parts) == VOICES and len(np.unique(start * VOICES + part)) == len(piece):
         grid[step, part[note]] = piece.pitch[note]
         return grid
     step, depth = np.divmod(np.unique(step * 128 + 127 - piece.pitch[note]), 128)
@@ -127,14 +127,15 @@ class ChoraleTake(Take):
         start, end = (self.begin + time / SIXTEENTH for time in (new.start, new.end))
         start = np.maximum(start, np.ceil(self.free_at[new.pitch]))  # the primer holds it till then
         start, end = (tempo.seconds(step * tempo.ticks_per_quarter / 4) for step in (start, end))
-        return replace(new, start=start, end=end, release=end)[end > start]
+        order = np.argsort(start, kind="stable")
+        return replace(new, start=start, end=end, release=end)[order[(end > start)[order]]]
 
 
 class ChoraleTokenizer(Tokenizer):
     """Four voices on a grid of sixteenths, by the file's own tempo. Dynamics are not kept."""
 
     layout = Layout(VOCABULARY, BAR + REST + 1, 2 * _LEAPS)
-    stretches = False
+    stretches, voices = False, VOICES
 
     def prepare(self, piece: Piece) -> Piece:
         return from_grid(_to_grid(piece.pitched()))

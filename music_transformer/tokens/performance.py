@@ -14,7 +14,7 @@ class PerformanceTokenizer(Tokenizer):
     """The paper's performance events. It applies the pedal, merges instruments and drops drums."""
 
     layout = LAYOUT
-    stretches = True
+    stretches, voices = True, 1
 
     def prepare(self, piece: Piece) -> Piece:
         notes = piece.pitched().sustained()

@@ -25,8 +25,10 @@ _LAST_CHORD_SECONDS = 1.0
 class PerformanceTake(Take):
     def __init__(self, primer: Piece, join: float, seconds: float) -> None:
         self.join, self.seconds = join, seconds
-        heard_join = min(join, primer.start.max(initial=0) + _LAST_CHORD_SECONDS)
-        self.begin = int(events.to_steps(heard_join))
+        last_strike = primer.start.max(initial=0)
+        heard_join = min(join, last_strike + _LAST_CHORD_SECONDS)
+        # After the primer's last strike, so that the clock tells old notes from new.
+        self.begin = int(max(events.to_steps(heard_join), events.to_steps(last_strike) + 1))
         self.length = max(int(events.to_steps(seconds)), 1)
 
         rings = primer.release > join + 1e-9
@@ -45,11 +47,16 @@ class PerformanceTake(Take):
         narrowed = allowed.copy()
         columns = state.clock.tolist(), state.count.tolist(), state.struck(), state.sounding()
         for row, clock, count, struck, sounding in zip(narrowed, *columns, strict=True):
-            room = self._room(clock, struck, sounding)
+            room = self._deadline(struck, sounding) - clock
             row[events.SHIFT + max(room, 0) : events.VELOCITY] = False
             if clock < self.begin:  # nothing may happen before the join
                 shortest = min(self.begin - clock, events.LONGEST_SHIFT)
                 row[: events.SHIFT + shortest - 1] = row[VELOCITIES] = False
+                continue
+            overdue = row[events.OFFS] & (struck <= clock + events.LONGEST_SHIFT - LONGEST_NOTE)
+            if overdue.any():  # with only time held back, a model would rather strike every key
+                row[:] = False
+                row[events.OFFS] = overdue
                 continue
             free = (self.free_at <= clock) & ~sounding
             row[ONS] &= free
@@ -59,16 +66,12 @@ class PerformanceTake(Take):
                 row[ONS] = row[VELOCITIES] = False
         return narrowed
 
-    def _room(self, clock: int, struck: np.ndarray, sounding: np.ndarray) -> int:
-        """The steps that may pass before a key has to be struck or released."""
-        last, held = int(struck.max()), struck[sounding]
-        if last < self.begin or last == 0:
-            room = self.begin + min(FIRST_NOTE_WITHIN, self.length // 2) - clock
-        else:
-            room = last + (LONGEST_WAIT if len(held) else LONGEST_SILENT_WAIT) - clock
-        if len(held) and clock >= self.begin:
-            room = min(room, int(held.min()) + LONGEST_NOTE - clock)
-        return room
+    def _deadline(self, struck: np.ndarray, sounding: np.ndarray) -> int:
+        """The step by which a key has to be struck."""
+        last = int(struck.max())
+        if last < self.begin:
+            return self.begin + min(FIRST_NOTE_WITHIN, self.length // 2)
+        return last + (LONGEST_WAIT if sounding.any() else LONGEST_SILENT_WAIT)
 
     def progress(self, state: State) -> np.ndarray:
         assert isinstance(state, NoteState)

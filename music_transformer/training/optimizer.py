@@ -31,6 +31,8 @@ class Muon(torch.optim.Optimizer):
     PyTorch's always works in bf16, which a processor without it emulates very slowly.
     """
 
+    _step_supports_amp_scaling = True  # so GradScaler does not wait to learn of an overflow
+
     def __init__(
         self, matrices: Iterable[Tensor], lr: float, weight_decay: float, precision: torch.dtype
     ) -> None:
@@ -51,6 +53,8 @@ class Muon(torch.optim.Optimizer):
                     self.state[matrix]["momentum"] = torch.zeros_like(matrix)
             momenta = [self.state[matrix]["momentum"] for matrix in matrices]
             gradients = [matrix.grad for matrix in matrices]
+            if hasattr(self, "found_inf"):  # under GradScaler, what overflowed counts as zero
+                gradients = [gradient.nan_to_num_(0, 0, 0) for gradient in gradients]
             torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
             torch._foreach_lerp_(gradients, momenta, _MOMENTUM)  # Nesterov's look ahead
             update = torch.stack([gradient.to(self.precision) for gradient in gradients])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from importlib.util import find_spec
 
 import torch
 from torch import Tensor, nn
@@ -44,6 +45,7 @@ class Trainer:
         for attention in self.model.stack.attentions():
             if self.config.fused_attention:
                 require(device.type == "cuda", "training.fused_attention needs a CUDA device")
+                require(find_spec("triton"), "training.fused_attention needs Triton")
                 from music_transformer.nn.fused import fused_attention
 
                 attention.kernel = fused_attention
@@ -78,7 +80,13 @@ class Trainer:
     def _update(self, progress: float) -> None:
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
-        nn.utils.clip_grad_norm_(self.model.parameters(), self.config.clip, foreach=True)
+        parameters = list(self.model.parameters())
+        norm = nn.utils.get_total_norm(
+            [p.grad for p in parameters if p.grad is not None], foreach=True
+        )
+        # An fp16 overflow in one optimiser's gradients must zero the other's, not infect them.
+        norm = norm.nan_to_num(nan=torch.inf, posinf=torch.inf)
+        nn.utils.clip_grads_with_norm_(parameters, self.config.clip, norm, foreach=True)
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
                 group["lr"] = group["peak"] * rate_share(self.config, progress)

@@ -1,5 +1,6 @@
 import io
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pretty_midi
@@ -7,7 +8,7 @@ import pytest
 from making import CASES, CLEAN, READABLE, midi_bytes, note, rows
 
 from music_transformer import MusicTransformerError, Piece, read_midi
-from music_transformer.midi.events import END_OF_TRACK, META, MidiFile
+from music_transformer.midi.events import END_OF_TRACK, META, TEMPO, MidiFile, make_events
 from music_transformer.midi.reading import channel_events
 from music_transformer.midi.splice import Primer
 
@@ -36,7 +37,7 @@ def test_every_event_is_kept_and_the_new_notes_come_as_written(name):
     assert rows(piece[piece.start < primer.join]) == rows(primer.piece)
     added = piece[piece.start >= primer.join].sustained()
     np.testing.assert_allclose(rows(added), rows(new), atol=0.011)
-    assert set(added.program) <= set(primer.piece.pitched().program) | {added.program[0]}
+    assert set(added.program) <= set(primer.piece.pitched().program)
     assert set(added.channel) <= set(primer.piece.pitched().channel)
 
 
@@ -52,6 +53,34 @@ def test_notes_held_at_a_cut_ring_on_and_later_ones_go():
     assert (whole.end[whole.start < 2.6] > 3).any()
     assert rows(piece[piece.start < 2.6]) == rows(whole[whole.start < 2.6])
     assert piece.pitch[piece.start >= 2.6].tolist() == [61, 63]
+
+
+def test_a_held_note_keeps_its_length_though_a_later_tempo_is_cut():
+    file = MidiFile.from_bytes(midi_bytes(*note(60, 0, 4000), *note(62, 5000, 5100)))
+    faster = make_events(1500, 0, META, TEMPO, 0)
+    faster["payload"] = len(file.payloads)
+    file = replace(file.with_events(file.events, faster), payloads=(*file.payloads, b"\1\x86\xa0"))
+    assert read_midi(_continued(file.to_bytes(), 1)[2]).end[0] == pytest.approx(2)
+
+
+def test_a_hung_note_does_not_put_off_the_join():
+    data = midi_bytes((0, 0x90, 48, 80), *note(60, 500, 1000), (60_000, 0xB0, 10, 64))
+    primer, _, out = _continued(data)
+    assert primer.join == read_midi(out).end[0] == 4.5
+
+
+def test_a_closing_change_of_program_does_not_reach_the_new_notes():
+    data = midi_bytes((0, 0xC0, 40, 0), *note(60, 0, 1000), (1500, 0xC0, 0, 0))
+    assert read_midi(_continued(data)[2]).program.tolist() == [40, 40, 40]
+
+
+def test_voices_go_to_parts_of_their_own_or_else_share_their_unisons():
+    voices = Piece.of([67, 67], [1, 1.25], [2, 1.5], channel=[0, 1])
+    duet = Primer.open(midi_bytes(*note(72, 0, 1000, channel=2), *note(60, 0, 1000, channel=5)))
+    assert read_midi(duet.continued(voices, 2, 2).to_bytes()).channel[2:].tolist() == [2, 5]
+    solo = Primer.open(midi_bytes(*note(72, 0, 1000)))
+    merged = read_midi(solo.continued(voices, 2, 2).to_bytes())[1:]
+    assert rows(merged) == [(67, 1, 1.25, 80), (67, 1.25, 2, 80)]
 
 
 def test_a_held_note_stops_with_the_new_music():

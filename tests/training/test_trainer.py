@@ -82,6 +82,17 @@ def test_a_loss_that_is_not_finite_stops_the_run(songs):
         reports(songs, muon_rate=1e30)
 
 
+@pytest.mark.parametrize("name", ["tokens.weight", "stack.blocks.0.attention.qkv.weight"])
+def test_an_fp16_overflow_damages_no_weight(songs, name):
+    config = small_config(training={"precision": "fp16"})
+    trainer = Trainer(config, CPU, Ranks())
+    trainer.model.get_parameter(name).register_hook(lambda gradient: gradient * torch.nan)
+    scale = trainer.scaler.get_scale()
+    trainer.step(batches_of(songs, config, 0, 1), 0.5)
+    assert all(parameter.isfinite().all() for parameter in trainer.model.parameters())
+    assert trainer.scaler.get_scale() < scale
+
+
 def test_accumulated_gradients_equal_those_of_the_joint_batch(songs):
     config = small_config()
     batches = batches_of(songs, config, 0, 3)
@@ -142,6 +153,7 @@ def test_two_processes_get_the_gradients_of_one_on_the_joint_batch(songs, tmp_pa
 def test_two_processes_end_a_time_budget_together_and_one_writes(songs, tmp_path, loopback):
     settings = [f"model.{key}={value}" for key, value in SMALL.items()] + ["training.device=cpu"]
     arguments = "--data", songs, "--out", tmp_path / "run", "--minutes", 0.03, *settings
-    assert torchrun(ROOT / "scripts" / "train.py", *arguments).count("Kept the weights") == 1
-    facts = Checkpoint.load(tmp_path / "run").facts
+    printed = torchrun(ROOT / "scripts" / "train.py", *arguments, "-m", "training.seed=0,1")
+    assert printed.count("Kept the weights") == 2
+    facts = Checkpoint.load(tmp_path / "run" / "1").facts
     assert facts["tokens"] == facts["step"] * 2 * 8 * 256
