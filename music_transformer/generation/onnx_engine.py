@@ -1,6 +1,7 @@
 """Decoding with ONNX Runtime. Torch is imported only to export a checkpoint, the first time."""
 
 import hashlib
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -14,6 +15,9 @@ from music_transformer.generation.engine import SPARE_SLOTS, Engine
 from music_transformer.machine import usable_cores
 from music_transformer.storage import cache_folder, write_atomically
 from music_transformer.tokens.base import Arrays
+
+# The tiled attention kernel is a tenth slower for single queries, and this is its only switch.
+os.environ.setdefault("ORT_GQA_DISABLE_FLASH_ATTENTION", "1")
 
 _DTYPES = {"tensor(int8)": np.int8, "tensor(float)": np.float32, "tensor(int64)": np.int64}
 _KEPT_EXPORTS = 16
@@ -61,6 +65,7 @@ class Graph:
             options = onnxruntime.SessionOptions()
             options.log_severity_level = 3
             options.intra_op_num_threads = _THREADS
+            options.add_session_config_entry("session.dynamic_block_base", "4")  # evens the load
             for axis, size in (("batch", batch), ("tokens", tokens)):
                 if size is not None:
                     options.add_free_dimension_override_by_name(axis, size)

@@ -151,7 +151,8 @@ class Attention(nn.Module):
                 total = int(index[0]) - start + tokens
                 ordered = weights.new_zeros(*weights.shape[:3], total)
                 by_key.append(ordered.scatter_add(-1, token.expand_as(weights), weights))
-        return torch.cat(outs, dim=2), torch.cat(by_key, dim=2) if need_weights else None
+        out = outs[0] if len(outs) == 1 else torch.cat(outs, dim=2)
+        return out, torch.cat(by_key, dim=2) if need_weights else None
 
 
 def hidden_by(mask: Tensor | None, padding: Tensor | None, q: Tensor) -> Tensor | None:
