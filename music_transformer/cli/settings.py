@@ -39,7 +39,7 @@ def _one_line() -> Iterator[None]:
 def _parsed(overrides: Sequence[str]) -> list[Any]:
     for override in overrides:
         require(
-            "=" in override, f"{override} is not key=value; files go after a flag such as --data"
+            "=" in override, f"{override} is not key=value; a file goes after --primer or --data"
         )
     with _one_line():
         return OverridesParser.create().parse_overrides(list(overrides))

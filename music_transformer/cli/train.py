@@ -112,7 +112,8 @@ def _train(config: Config, corpus: Corpus, folder: Path, ranks: "Ranks") -> None
     run = Run(folder, config, corpus.skipped)
     _follow(reports, run)
     run.plot()
-    sample = Composer.load(folder, engine="torch").continue_(None, _SAMPLE_SECONDS, seed=0)
+    # This also exports the model, so that its first use by generate is quick.
+    sample = Composer.load(folder).continue_(None, _SAMPLE_SECONDS, seed=0)
     sample.write(folder / "sample.mid")
     say(f"Kept the weights of step {run.kept['step']} in {folder}, with loss.png and sample.mid")
     say(f"To compose with them, give generate: --checkpoint {folder}")

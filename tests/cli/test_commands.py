@@ -87,7 +87,10 @@ def test_every_preset_trains_and_then_generates(preset, songs):
         command("train", "--data", songs, "--out", "run", f"model={preset}", *short, *one_layer)
         == 0
     )
-    assert generate("--checkpoint", "run", "--primer", CLEAN, "--out", "on.mid") == 0
+    assert (
+        generate("--checkpoint", "run", "--engine", "onnx", "--primer", CLEAN, "--out", "on.mid")
+        == 0
+    )
     assert len(read_midi("on.mid")) > 88
 
 
