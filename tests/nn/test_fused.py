@@ -4,15 +4,17 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from making import ROOT
+from numpy.lib import NumpyVersion
 from torch.testing import assert_close
 
 from music_transformer.nn.blocked import blocked_attention
 from music_transformer.nn.reach import Reach
 
-pytest.importorskip("triton")
+triton = pytest.importorskip("triton")
 
 from music_transformer.nn.fused import fused_attention  # noqa: E402
 
@@ -20,6 +22,12 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def compare(queries, keys, size, behind, ahead, bias, depth, dtype, tolerance):
+    if (
+        DEVICE == "cpu"
+        and triton.__version__.startswith("3.6")
+        and NumpyVersion(np.__version__) >= "2.4.0"
+    ):
+        pytest.skip("Triton 3.6's interpreter cannot run a loop under NumPy 2.4")
     shapes = [(2, 2, length, size) for length in (queries, keys, keys)]
     shapes.append((2, behind + ahead + 1, size + bias))
     inputs = [(torch.randn(s, device=DEVICE) * size**-0.25).to(dtype) for s in shapes]
