@@ -120,7 +120,10 @@ def _digest(facts: object) -> str:
 
 
 def _stamp(file: Path) -> tuple[int, int] | None:
-    return (file.stat().st_size, file.stat().st_mtime_ns) if file.exists() else None
+    if not file.exists():
+        return None
+    status = file.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 def _prepare(tokenizer: TokenizerConfig, entry: Entry) -> np.ndarray | str:

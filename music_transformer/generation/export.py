@@ -14,26 +14,26 @@ import torch
 from torch import Tensor, nn
 
 from music_transformer.checkpoint import Checkpoint
+from music_transformer.config import Config
+from music_transformer.datasets.batches import Excerpt
 from music_transformer.generation.byte_cache import ByteCache
 from music_transformer.generation.byte_weights import round_matrices
 from music_transformer.generation.engine import SPARE_SLOTS, input_names
 from music_transformer.midi.piece import Piece
 from music_transformer.nn import KeyValueCache, MusicTransformer
 from music_transformer.tokens import make_tokenizer
-from music_transformer.tokens.base import Tokenizer
 
 _HEADROOM = 1.5  # over the largest key or value in the calibration piece; larger ones are clipped
 
 
-def _calibration(tokenizer: Tokenizer) -> dict[str, Tensor]:
+def _calibration(config: Config) -> dict[str, Tensor]:
     """The model's inputs for the opening of a fixed piece of random chords."""
-    random = np.random.default_rng(0)
+    tokenizer, random = make_tokenizer(config.tokenizer), np.random.default_rng(0)
     start = np.cumsum(random.exponential(0.2, 200) * random.integers(2, size=200))
     end, velocity = start + random.exponential(0.5, 200), random.integers(20, 120, 200)
     ids = tokenizer.encode(Piece.of(random.integers(28, 100, 200), start, end, velocity))
-    ids = np.append(tokenizer.start, ids[:511])[None]
-    arrays = tokenizer.state().read(ids) | {"ids": ids, "positions": np.arange(ids.size)[None]}
-    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+    arrays = Excerpt(config, np.append(tokenizer.start, ids)).read(512)
+    return {name: torch.from_numpy(arrays[name]) for name in input_names(config.model)}
 
 
 class _Step(nn.Module):
@@ -100,7 +100,7 @@ class _Step(nn.Module):
 
 def export(checkpoint: Checkpoint) -> bytes:
     """Its axes "batch" and "tokens" are free. Each input `cacheN` comes back as `writtenN`."""
-    calibration = _calibration(make_tokenizer(checkpoint.config.tokenizer))
+    calibration = _calibration(checkpoint.config)
     step = _Step(checkpoint.build().requires_grad_(False), calibration).eval()
     inputs = [calibration[name][:, :3] for name in step.names]
     buffers = [tensor for layer in step.caches for tensor in step.buffers_of(layer).values()]

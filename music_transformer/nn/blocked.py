@@ -21,6 +21,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from music_transformer.hardware import fast_fp32
+from music_transformer.nn.dense import weights_of
 from music_transformer.nn.reach import Reach, Relation
 
 # Queries in a block. A CPU wants it to fit its cache; a GPU wants few, large launches.
@@ -123,7 +124,7 @@ def _weights(
     if reach.hidden is None:
         return torch.softmax(scores, -1, out=scores)
     by_batch.masked_fill_(reach.hidden[:, :, block.queries, block.keys], -torch.inf)
-    return scores.softmax(-1).masked_fill_(scores.amax(-1, keepdim=True) == -torch.inf, 0)
+    return weights_of(scores)
 
 
 def _hide_beyond_depth(scores: Tensor, block: _Block, depth: Tensor, behind: int) -> None:

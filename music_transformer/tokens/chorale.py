@@ -99,9 +99,9 @@ class ChoraleTake(Take):
     """Whole sixteenths, at the primer's tempo."""
 
     def __init__(self, primer: Piece, join: float, seconds: float) -> None:
-        self.primer, self.stop = primer, join + seconds
+        self.primer, stop = primer, join + seconds
         self.begin = int(np.ceil(_sixteenths(primer, join) - 1e-6))
-        self.length = max(int(np.ceil(_sixteenths(primer, self.stop) - 1e-6)) - self.begin, 1)
+        self.length = max(int(np.ceil(_sixteenths(primer, stop) - 1e-6)) - self.begin, 1)
         grid = _to_grid(primer)[: self.begin]
         self.prompt = np.append(grid, np.full((self.begin - len(grid), VOICES), REST))
         self.free_at = np.zeros(REST)
