@@ -2,7 +2,7 @@
 # The model comes last, because a preset also sets the tokenizer and the segment that it needs.
 defaults:
   - every_setting
-  - tokenizer: performance
+  - tokenizer: null
   - data: folder
   - training: default
   - model: tiny

@@ -19,7 +19,7 @@ from music_transformer.tokens import make_tokenizer
 if TYPE_CHECKING:
     from music_transformer.nn import MusicTransformer
 
-FORMAT = 1
+FORMAT = 2
 FILE = "model.safetensors"
 BUNDLED = Path(__file__).with_name("checkpoints")
 
@@ -110,3 +110,17 @@ class Checkpoint:
         except RuntimeError as error:
             raise MusicTransformerError("damaged checkpoint: its weights do not fit it") from error
         return model.eval()
+
+    def begin(self, model: "MusicTransformer") -> None:
+        """Give a model these weights. Its note state may be richer: the new rows start at zero."""
+        import torch
+
+        own = model.state_dict()
+        for name, weights in self.weights.items():
+            grows = name.startswith(("labels.", "scores.")) and name in own
+            target = own[name].zero_()[: len(weights)] if grows else own.get(name)
+            if target is None or target.shape != weights.shape:
+                raise MusicTransformerError(
+                    f"the model to start from has another shape, at {name}: leave its size as it is"
+                )
+            target.copy_(torch.tensor(weights))

@@ -48,7 +48,7 @@ class Settings:
             kinds = get_args(kind) if get_origin(kind) in (Union, types.UnionType) else (kind,)
             fits = isinstance(value, tuple(_ALIKE.get(kind, kind) for kind in kinds))
             fits = fits and isinstance(value, bool) == (bool in kinds)
-            wanted = {int: "a whole number", float: "a number", bool: "true or false"}
+            wanted = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
             require(fits, f"{name} must be {wanted.get(kinds[0], 'a group')}, not {value!r}")
             if value is not None and "range" in setting.metadata:
                 low, high = setting.metadata["range"]
@@ -102,8 +102,12 @@ class ModelConfig(Settings):
     voice_labels: bool = False
     note_state: bool = True
 
+    encoder_layers: int = within(1, 1)
+    encoder_width: int = within(64, 8)
+
     def check(self) -> None:
         require(self.width % self.heads == 0, "model.width must be a multiple of model.heads")
+        require(self.encoder_width % 2 == 0, "model.encoder_width must be even")
         for name in ("max_distance", "relative_pitch_time"):
             require(
                 self.attention == "relative" or not getattr(self, name),
@@ -131,17 +135,35 @@ class ModelConfig(Settings):
 class TokenizerConfig(Settings):
     prefix = "tokenizer."
 
-    name: Literal["performance", "chorale"] = "performance"
+    name: Literal["performance", "chorale", "remi", "tsd", "midilike"] = "performance"
+    echo: bool = False
+    given: bool = False
+    bpe: int = within(0, 0, 30_000)
+    merges: str = ""  # what BPE has learnt
+
+    @property
+    def for_bands(self) -> bool:
+        return self.name in ("remi", "tsd", "midilike")
+
+    def check(self) -> None:
+        merged = self.bpe or self.merges
+        require(self.for_bands or not merged, "tokenizer.bpe needs tokenizer=remi, tsd or midilike")
+        fits = self.name == "performance" and self.echo
+        require(
+            fits or not self.given, "tokenizer.given needs tokenizer=performance, with its echo"
+        )
 
 
 @dataclass(frozen=True)
 class DataConfig(Settings):
     prefix = "data."
 
-    name: Literal["folder", "bach", "maestro", "jsb"] = "folder"
+    name: Literal["folder", "bach", "maestro", "jsb", "pop909"] = "folder"
+    test: bool = False
     validation_share: float = within(0.1, 0, 0.5)
     transpose: int = within(3, 0, 12)
     stretch: float = within(0.05, 0, 0.5)
+    flatten: float = within(0.0, 0, 1)
 
 
 @dataclass(frozen=True)
@@ -163,6 +185,7 @@ class TrainingConfig(Settings):
     warmup_share: float = within(0.01, 0, 1)
     decay_share: float = within(0.7, 0, 1)
     clip: float = within(1.0, 1e-6)
+    average: float = within(0.0, 0, 1)
 
     validations: int = within(5, 1)
     validation_tokens: int = within(32_768, 1)
@@ -221,6 +244,7 @@ class Sampling(Settings):
     top_k: int = within(0, 0)
     top_p: float = within(0.98, 1e-6, 1)
     min_p: float = within(0.0, 0, 1)
+    anchor: float = within(0.5, 0, 10)
 
 
 @dataclass(frozen=True)
@@ -232,3 +256,5 @@ class Layout:
     buckets: int
     keys: int = 128
     voices: int = 4
+    given: int = 0  # features of given notes
+    given_window: int = 0

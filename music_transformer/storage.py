@@ -15,6 +15,12 @@ def cache_folder(name: str) -> Path:
     return folder
 
 
+def remove_partials(folder: Path) -> None:
+    """What `write_atomically` leaves when its process is killed."""
+    for partial in folder.glob(".*.partial"):
+        partial.unlink()
+
+
 def write_atomically(path: Path, data: bytes) -> None:
     if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
         path.write_bytes(data)

@@ -1,2 +1,2 @@
-# Jsb16thSeparated.json at --data, with its official splits.
+# Jsb16thSeparated.json, downloaded or at --data, with its official splits.
 name: jsb

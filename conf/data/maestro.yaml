@@ -1,2 +1,2 @@
-# A copy of MAESTRO under --data, with its official splits.
+# MAESTRO v3, downloaded or at --data, with its official splits.
 name: maestro

@@ -1,53 +1,169 @@
 """The evaluate command."""
 
 import json
+import math
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
-from music_transformer.checkpoint import Checkpoint
 from music_transformer.cli.main import say
-from music_transformer.config import require
-from music_transformer.datasets.corpus import open_corpus
+from music_transformer.composer import Composer
+from music_transformer.config import Sampling, require
+from music_transformer.datasets.corpus import Corpus
+from music_transformer.datasets.packing import open_corpus
+from music_transformer.midi.piece import Piece
+from music_transformer.tokens.base import Take
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--checkpoint", default="piano", metavar="NAME|DIR", help="a model or a run (%(default)s)")
     add("--data", type=Path, metavar="PATH", help="MIDI files, or your copy of a named data set")
+    add("--segments", action="store_true", help="also score separate segments of 2048 tokens")
+    add("--samples", type=int, default=0, metavar="N", help="also continue N pieces, and compare")
+    add("--seconds", type=float, default=30, metavar="S", help="of each sample (%(default)s)")
+    add("--trained-on", type=Path, metavar="PATH", help="a folder for the samples' copy check")
+    add("--no-loss", action="store_true", help="measure only the samples")
     add("--json", action="store_true", help="print one JSON object")
     add("--device", choices=("auto", "cpu", "cuda"), default="auto")
     add("--precision", choices=("auto", "fp32", "bf16", "fp16"), default="fp32")
-    add("overrides", nargs="*", metavar="data=NAME", help="score this set's validation split")
+    add("overrides", nargs="*", metavar="key=value", help="data=NAME scores its validation split")
 
 
 def main(args: Namespace) -> None:
-    from music_transformer.cli.settings import read_config
+    from music_transformer.cli.settings import read_config, values
 
-    for override in args.overrides:
-        require(override.startswith("data"), f"{override}: only data settings apply to evaluate")
-    checkpoint = Checkpoint.load(args.checkpoint)
-    config = replace(checkpoint.config, data=read_config(args.overrides).data)
-    corpus = open_corpus(config.data, config.tokenizer, args.data)
-    everything = config.data.name == "folder" and not corpus.has_splits
-    pieces = range(len(corpus)) if everything else corpus.split(config.data.validation_share)[1]
+    sampling = {}
+    for key, value in values(args.overrides).items():
+        group, _, name = key.partition(".")
+        require(group in ("data", "sampling"), f"{key}: evaluate takes data and sampling settings")
+        sampling |= {name: value} if group == "sampling" else {}
+    Sampling.from_dict(sampling)
+    require(args.samples >= 0 and args.seconds > 0, "--samples and --seconds cannot be below 0")
+    require(args.samples or not args.no_loss, "--no-loss leaves nothing to do without --samples")
+    composer = Composer.load(args.checkpoint)
+    data = read_config([line for line in args.overrides if line.startswith("data")]).data
+    corpus = open_corpus(data, composer.config.tokenizer, args.data)
+    plain = data.name == "folder" and not corpus.has_splits
+    plain = plain and "data.validation_share" not in values(args.overrides)
+    training, pieces = (
+        ([], list(range(len(corpus)))) if plain else corpus.split(data.validation_share)
+    )
     require(pieces, "the data has no validation pieces")
 
-    from music_transformer.evaluation.loss import excerpt, mean_loss
-    from music_transformer.hardware import autocast, choose_device, choose_precision
-    from music_transformer.tokens import make_tokenizer
-
-    device, tokenizer = choose_device(args.device), make_tokenizer(config.tokenizer)
-    bar = tqdm(pieces, "Scoring", leave=False, unit="piece", disable=None)
-    walks = (excerpt(config, tokenizer.encode_prepared(corpus[i])) for i in bar)
-    with autocast(device, choose_precision(args.precision, device)):
-        nll, tokens = mean_loss(checkpoint.build().to(device), walks)
+    report: dict[str, Any] = {"pieces": len(pieces), "skipped": corpus.skipped}
+    if not args.no_loss:
+        report |= _losses(composer, corpus, pieces, args)
+    if args.samples:
+        known = corpus
+        if args.trained_on is not None:
+            known = open_corpus(
+                replace(data, name="folder", test=False), composer.config.tokenizer, args.trained_on
+            )
+            training = list(range(len(known)))
+        notes = composer.tokenizer.packed_notes
+        spread = np.linspace(0, len(pieces), min(args.samples, len(pieces)), endpoint=False)
+        chosen = [notes(corpus[pieces[int(i)]]) for i in spread]
+        learnt = (notes(known[i]) for i in training) if training else None
+        report |= _samples(composer, chosen, learnt, args.seconds, sampling)
     if args.json:
-        result = {"nll": nll, "tokens": tokens, "pieces": len(pieces), "skipped": corpus.skipped}
-        print(json.dumps(result))
-        return
-    for line in corpus.skipped:
+        print(json.dumps(report))
+    else:
+        _show(report)
+
+
+def _losses(
+    composer: Composer, corpus: Corpus, pieces: Sequence[int], args: Namespace
+) -> dict[str, Any]:
+    from music_transformer.evaluation.report import loss_report
+    from music_transformer.hardware import autocast, choose_device, choose_precision
+
+    device = choose_device(args.device)
+    model = composer.checkpoint.build().to(device)
+
+    def scored(separate: bool) -> dict[str, Any]:
+        bar = tqdm(pieces, "Scoring", leave=False, unit="piece", disable=None)
+        ids = (composer.tokenizer.unpack(corpus[i]) for i in bar)
+        with autocast(device, choose_precision(args.precision, device)):
+            return loss_report(model, composer.config, ids, separate)
+
+    whole, notes = scored(False), int(corpus.notes[pieces].sum())
+    whole |= {"notes": notes, "bits_per_note": whole["nll"] * whole["tokens"] / math.log(2) / notes}
+    return whole | ({"segments": scored(True)} if args.segments else {})
+
+
+def _samples(
+    composer: Composer,
+    pieces: Sequence[Piece],
+    training: Iterable[Piece] | None,
+    seconds: float,
+    sampling: Mapping[str, Any],
+) -> dict[str, Any]:
+    from music_transformer.evaluation.samples import sample_report
+
+    seeds, bar = count(), tqdm(desc="Composing", leave=False, unit=" samples", disable=None)
+
+    def write(take: Take) -> Piece:
+        bar.update()
+        return take.notes(composer.session(next(seeds), **sampling).write(take, 1)[0])
+
+    with bar:
+        if not composer.config.tokenizer.given:
+            plan = composer.tokenizer.take
+            return {"samples": sample_report(pieces, lambda *a: write(plan(*a)), seconds, training)}
+        from music_transformer.evaluation.copying import longest_copies
+        from music_transformer.evaluation.given import accompaniment_report, infill_report
+
+        written: list[Piece] = []
+
+        def kept(take: Take) -> Piece:
+            written.append(write(take))
+            return written[-1]
+
+        arguments = composer.model, composer.config, pieces, kept
+        found: dict[str, Any] = {
+            "accompaniment": accompaniment_report(*arguments),
+            "infill": infill_report(*arguments),
+        }
+    if training is not None and written:
+        found["copying"] = {"model": {"longest_copy": max(longest_copies(written, training))}}
+    return found
+
+
+def _show(report: Mapping[str, Any]) -> None:
+    for line in report["skipped"]:
         say(f"Skipped {line}")
-    say(f"{nll:.4f} nats a token, over {tokens:,} tokens of {len(pieces)} whole pieces")
+    if "nll" in report:
+        size = f"{report['tokens']:,} tokens of {report['pieces']} whole pieces"
+        say(f"{report['nll']:.4f} nats a token, over {size}")
+        say(f"{report['bits_per_note']:.2f} bits a note")
+        scores = {"whole pieces": report}
+        if "segments" in report:
+            scores["segments"] = report["segments"]
+            say(f"{report['segments']['nll']:.4f} nats a token in separate segments of 2048")
+        for group in ("by_kind", "by_position"):
+            columns = {
+                name: {k: row["nll"] for k, row in s[group].items()} for name, s in scores.items()
+            }
+            _table(group, columns | {"tokens": {k: r["tokens"] for k, r in report[group].items()}})
+    for name in ("samples", "accompaniment", "infill", "copying"):
+        if report.get(name):
+            _table(name, report[name])
+    if "segments" not in report and len(report.keys() & {"samples", "infill"}) == 0:
+        say("")
+        say("For more: --segments, and --samples 50")
+
+
+def _table(title: str, columns: Mapping[str, Mapping[str, float]]) -> None:
+    say("")
+    say(f"{title.replace('_', ' ').capitalize():<24}" + "".join(f"{name:>14}" for name in columns))
+    for key in dict.fromkeys(key for column in columns.values() for key in column):
+        found = (column.get(key) for column in columns.values())
+        cells = ("" if v is None else f"{v:,}" if isinstance(v, int) else f"{v:.3f}" for v in found)
+        say(f"  {key.replace('_', ' '):<22}" + "".join(f"{cell:>14}" for cell in cells))

@@ -1,35 +1,58 @@
 """The generate command."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 from tqdm import tqdm
 
 from music_transformer.cli.main import say
-from music_transformer.composer import ENGINES, Composer
+from music_transformer.composer import ENGINES, Composer, model_for
+from music_transformer.composition import Composition
 from music_transformer.config import Sampling, require
+from music_transformer.midi.gap import Gap
 from music_transformer.midi.splice import Primer
+from music_transformer.midi.tune import Tune
+from music_transformer.storage import write_atomically
 
 _SAMPLING = {
     "temperature": "below 1 is safer and above 1 wilder; 0 always takes the likeliest token",
     "top_k": "draw from this many likeliest tokens; 0 is all",
     "top_p": "draw from the likeliest tokens that together have this probability",
     "min_p": "drop tokens less than this share as likely as the likeliest",
+    "anchor": "how strongly piano music keeps to its key, register and pace; 0 is not at all",
 }
+_ONLY_TO_CONTINUE = ("seconds", "bars", "primer_seconds", "instruments")
+
+
+def _span(text: str) -> tuple[float, float]:
+    try:
+        start, stop = map(float, text.split(":"))
+    except ValueError:
+        raise ArgumentTypeError(f"{text} is not a span of seconds, such as 20:28") from None
+    return start, stop
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--primer", type=Path, metavar="FILE", help="the MIDI file to continue")
+    add("--primer", type=Path, metavar="FILE", help="the MIDI or MusicXML file to continue")
     add("--primer-seconds", type=float, metavar="S", help="use only this much of the primer")
-    add("--seconds", type=float, default=30, metavar="S", help="of new music (%(default)s)")
-    add("--checkpoint", default="piano", metavar="NAME|DIR", help="a model or a run (%(default)s)")
+    add("--seconds", type=float, metavar="S", help="of new music (30)")
+    add("--bars", type=int, metavar="N", help="of new music, in place of --seconds")
+    add("--instruments", metavar="A,B", help='General MIDI names, such as "flute,cello,drums"')
+    add("--melody", type=Path, metavar="FILE", help="a tune to accompany")
+    add("--track", metavar="NAME|N", help="the melody's track, in a file of several")
+    add("--infill", type=_span, metavar="A:B", help="rewrite these seconds of the primer")
+    add("--checkpoint", metavar="NAME|DIR", help="a model or a run (the bundled one that suits)")
     add("--seed", type=int, metavar="N", help="repeat an earlier result")
-    add("--variations", type=int, default=1, metavar="N", help="write several continuations")
+    add("--variations", type=int, default=1, metavar="N", help="write several alternatives")
     add("--out", type=Path, metavar="FILE", help="write exactly this file (a new name in outputs/)")
     add("--plot", action="store_true", help="draw a piano roll beside each file")
+    add("--audio", action="store_true", help="write a WAV file beside each file")
+    add("--soundfont", type=Path, metavar="FILE", help="your own .sf2, for --audio")
     for name, default in asdict(Sampling()).items():
         flag, text = "--" + name.replace("_", "-"), f"{_SAMPLING[name]} ({default})"
         add(flag, type=type(default), default=default, metavar="X", help=text)
@@ -45,46 +68,91 @@ def main(args: Namespace) -> None:
 
         sampling |= {key.removeprefix("sampling."): v for key, v in values(args.overrides).items()}
     Sampling.from_dict(sampling)
-    if args.out is not None:
-        _check_out(args)
-    primer = None if args.primer is None else Primer.open(args.primer, args.primer_seconds)
-    composer = Composer.load(args.checkpoint, args.device, args.engine)
+    _check(args)
+    compose = _task(args)
     layout = "Composing {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     with tqdm(total=1.0, bar_format=layout, leave=False, disable=None) as bar:
-        results = composer.variations(
-            primer,
-            args.variations,
-            args.seconds,
-            primer_seconds=args.primer_seconds,
-            seed=args.seed,
-            progress=lambda share: bar.update(max(share - bar.n, 0)),
-            **sampling,
+        results = compose(
+            seed=args.seed, progress=lambda share: bar.update(max(share - bar.n, 0)), **sampling
         )
-    say(f"Model {args.checkpoint}, seed {results[0].seed}")
+    say(f"Model {results[0].model}, seed {results[0].seed}")
     for result, path in zip(results, _paths(args), strict=True):
         path.parent.mkdir(parents=True, exist_ok=True)
         result.write(path)
-        say(f"Wrote {path}: {args.seconds:g} s of new music from {result.join:.1f} s")
+        say(f"Wrote {path}: {_what(args, result)}")
         if args.plot:
             result.plot().savefig(path.with_suffix(".png"), dpi=110)
             say(f"Wrote {path.with_suffix('.png')}")
+        if args.audio:
+            write_atomically(path.with_suffix(".wav"), result.audio(args.soundfont))
+            say(f"Wrote {path.with_suffix('.wav')}")
 
 
-def _check_out(args: Namespace) -> None:
-    out = args.out
-    require(not out.is_dir(), f"{out} is a folder: --out takes a file's name")
-    require(not (args.plot and out.suffix == ".png"), "--out names the MIDI file, not the plot")
-    is_primer = args.primer and args.primer.exists() and out.exists() and out.samefile(args.primer)
-    require(not is_primer, f"{out} is the primer: choose another name for --out")
+def _task(args: Namespace) -> Callable[..., list[Composition]]:
+    """The user's file is read first, so that a bad one is refused before any model is loaded."""
+
+    def load(default: str) -> Composer:
+        return Composer.load(args.checkpoint or default, args.device, args.engine)
+
+    if args.melody:
+        tune = Tune.open(args.melody, args.track)
+        return partial(load("partner").accompaniments, tune, args.variations)
+    if args.infill:
+        gap = Gap.open(args.primer, *args.infill)
+        composer = load(model_for(gap.piece)).for_given()
+        if not composer.config.tokenizer.given:
+            say(f"The model {composer.name} cannot see past the span: it goes on from its start")
+        return partial(composer.infills, gap, *args.infill, args.variations)
+    primer = None if args.primer is None else Primer.open(args.primer, args.primer_seconds)
+    instruments = () if args.instruments is None else args.instruments.split(",")
+    composer = load("band" if instruments else model_for(primer and primer.piece))
+    options = {"primer_seconds": args.primer_seconds, "bars": args.bars, "instruments": instruments}
+    return partial(composer.variations, primer, args.variations, args.seconds, **options)
+
+
+def _what(args: Namespace, result: Composition) -> str:
+    if args.melody:
+        return "the melody, with an accompaniment on a new track"
+    if args.infill:
+        return "rewritten from {:g} s to {:g} s".format(*args.infill)
+    length = f"{args.bars} bars" if args.bars else f"{args.seconds or 30:g} s"
+    return f"{length} of new music from {result.join:.1f} s"
+
+
+def _check(args: Namespace) -> None:
+    require(not (args.melody and (args.primer or args.infill)), "--melody goes without a primer")
+    require(args.primer or not args.infill, "--infill needs --primer, the song to rewrite")
+    require(args.melody or args.track is None, "--track chooses the track of --melody")
+    for name in _ONLY_TO_CONTINUE if args.melody or args.infill else ():
+        flag, task = name.replace("_", "-"), "--melody" if args.melody else "--infill"
+        require(getattr(args, name) is None, f"--{flag} is for continuing, and not for {task}")
+    if args.soundfont:
+        from music_transformer.midi.audio import read_soundfont
+
+        require(args.audio, "--soundfont needs --audio")
+        read_soundfont(args.soundfont)
+    if (out := args.out) is not None:
+        require(not out.is_dir(), f"{out} is a folder: --out takes a file's name")
+        require(out.suffix.lower() not in _beside(args), "--out names the MIDI file itself")
+        for name in ("primer", "melody"):
+            own = getattr(args, name)
+            same = own and own.exists() and out.exists() and out.samefile(own)
+            require(not same, f"{out} is the {name}: choose another name for --out")
+
+
+def _beside(args: Namespace) -> list[str]:
+    return [".png"] * args.plot + [".wav"] * args.audio
 
 
 def _paths(args: Namespace) -> list[Path]:
     """`--out` itself, if given, and then numbered names that nothing has yet."""
-    stem = f"{args.primer.stem}-continued" if args.primer else "composition"
+    source = args.melody or args.primer
+    task = "accompanied" if args.melody else "rewritten" if args.infill else "continued"
+    stem = f"{source.stem}-{task}" if source else "composition"
     base, paths = args.out or Path("outputs", f"{stem}.mid"), [args.out] if args.out else []
     numbers = count(len(paths) + 1)
     while len(paths) < args.variations:
         path = base.with_stem(f"{base.stem}-{next(numbers)}")
-        if not path.exists() and not path.with_suffix(".png").exists():
+        if not any(path.with_suffix(suffix).exists() for suffix in (path.suffix, ".png", ".wav")):
             paths.append(path)
     return paths

@@ -61,8 +61,11 @@ def values(overrides: Sequence[str]) -> dict[str, Any]:
     return {override.key_or_group: override.value() for override in _parsed(overrides)}
 
 
-def read_config(overrides: Sequence[str]) -> Config:
-    defaults = asdict(Config())
+def read_config(
+    overrides: Sequence[str], base: Config | None = None, preset: bool = True
+) -> Config:
+    """`base` stands in for the defaults. Without `preset`, its model is not replaced by `tiny`."""
+    defaults = asdict(base or Config())
     for override in _parsed(overrides):  # before Hydra, whose messages do not list what is right
         group, _, key = override.key_or_group.partition(".")
         require(not override.is_sweep_override(), f"{override.input_line}: several values need -m")
@@ -71,6 +74,8 @@ def read_config(overrides: Sequence[str]) -> Config:
             require_choice(group, override.value(), presets(group))
         elif key not in defaults[group]:
             Config.from_dict({group: {key: None}})
+    if not preset and "model" not in values(overrides):
+        overrides = [*overrides, "~model"]
     ConfigStore.instance().store("every_setting", defaults)
     with _one_line(), initialize_config_dir(str(CONF), version_base="1.3"):
         composed: Any = OmegaConf.to_container(compose("config", list(overrides)), resolve=True)

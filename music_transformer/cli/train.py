@@ -3,132 +3,85 @@
 import os
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from tqdm import tqdm
-
+from music_transformer.checkpoint import Checkpoint
 from music_transformer.cli.main import say
-from music_transformer.composer import Composer
-from music_transformer.config import Config, require
-from music_transformer.datasets.corpus import Corpus, open_corpus
-from music_transformer.datasets.sources import midi_files
+from music_transformer.config import require
 
-if TYPE_CHECKING:
-    from music_transformer.training.loop import Report
-    from music_transformer.training.ranks import Ranks
-    from music_transformer.training.run import Run
-
-OWN_FILES = Path("data", "midi")
-_SAMPLE_SECONDS = 15
-_SKIPS_SHOWN = 10
+RUNS = Path("runs")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--data", type=Path, metavar="PATH", help=f"MIDI files ({OWN_FILES}, or else Bach chorales)"
-    )
+    add("--data", type=Path, metavar="PATH", help="a folder, zip or file (data/midi, or else Bach)")
+    add("--from", dest="start", metavar="NAME|DIR", help="begin with this model, such as piano")
     add("--minutes", type=float, metavar="M", help="how long to train (a little over 2)")
     add("--out", type=Path, metavar="DIR", help="a new folder for the run (a new name in runs/)")
+    add("--resume", action="store_true", help="go on with the run in --out (the latest in runs/)")
     add("-m", "--multirun", action="store_true", help="a run for each of key=a,b,c")
     add("overrides", nargs="*", metavar="key=value", help="such as model=small training.steps=500")
 
 
 def main(args: Namespace) -> None:
-    from music_transformer.cli.settings import read_config, sweep
-
-    jobs = sweep(args.overrides) if args.multirun else [args.overrides]
-    budget = [] if args.minutes is None else [f"training.minutes={args.minutes}"]
-    configs = [read_config([*job, *budget]) for job in jobs]
     first = int(os.environ.get("RANK", 0)) == 0  # under torchrun, one process speaks and writes
+    (_resume if args.resume else _begin)(args, first)
+
+
+def _begin(args: Namespace, first: bool) -> None:
+    from music_transformer.cli.job import new_job
+    from music_transformer.cli.settings import sweep
+
     out = args.out or _new_folder()
     taken = out.exists() and (not out.is_dir() or any(out.iterdir()))
-    require(not (first and taken), f"{out} already exists: choose a new folder for --out")
-    corpora = []
-    for config in configs:  # all before torch is imported, so that bad data is refused at once
-        config, path = _choose_data(config, args.data)
-        corpora.append((config, open_corpus(config.data, config.tokenizer, path), path))
+    advice = "choose a new folder for --out, or go on with --resume"
+    require(not (first and taken), f"{out} already exists: {advice}")
+    start = None if args.start is None else Checkpoint.load(args.start)
+    lines = sweep(args.overrides) if args.multirun else [args.overrides]
+    budget = [] if args.minutes is None else [f"training.minutes={args.minutes}"]
+    # All before torch is imported, so that bad data is refused at once.
+    jobs = [new_job([*line, *budget], args.data, start) for line in lines]
 
+    from music_transformer.cli.follow import carry_out
     from music_transformer.hardware import choose_device
     from music_transformer.training.ranks import join_ranks
+    from music_transformer.training.run import claim
 
-    with join_ranks(choose_device(configs[0].training.device)) as ranks:
-        for number, (job, (config, corpus, path)) in enumerate(zip(jobs, corpora, strict=True)):
-            if first:
-                if args.multirun:
-                    say(f"Run {number}: {' '.join(job)}")
-                _describe(config, corpus, path)
-            _train(config, corpus, out / str(number) if args.multirun else out, ranks)
+    with join_ranks(choose_device(jobs[0].config.training.device)) as ranks:
+        for number, (line, job) in enumerate(zip(lines, jobs, strict=True)):
+            if first and args.multirun:
+                say(f"Run {number}: {' '.join(line)}")
+            folder = out / str(number) if args.multirun else out
+            with claim(folder) if first else nullcontext():
+                carry_out(job, folder, ranks, start)
+
+
+def _resume(args: Namespace, first: bool) -> None:
+    require(not args.multirun, "--resume goes on with one run, so it cannot go with -m")
+    from music_transformer.cli.follow import carry_out
+    from music_transformer.cli.job import Job, resumed_config
+    from music_transformer.datasets.packing import open_corpus
+    from music_transformer.hardware import choose_device
+    from music_transformer.training.ranks import join_ranks
+    from music_transformer.training.run import STATE, Saved, claim
+
+    states = sorted(RUNS.glob(f"*/{STATE}"), key=lambda path: path.stat().st_mtime)
+    require(args.out or states, f"no run to resume in {RUNS}: give its folder with --out")
+    folder = args.out or states[-1].parent
+    require(folder.is_dir(), f"{folder}: no such run")
+    with claim(folder) if first else nullcontext():
+        saved = Saved.load(folder)
+        config, course = resumed_config(saved.config, saved.course, args.overrides, args.minutes)
+        data = args.data or (Path(saved.data) if saved.data else None)
+        job = Job(config, open_corpus(config.data, config.tokenizer, data), data)
+        with join_ranks(choose_device(config.training.device)) as ranks:
+            carry_out(job, folder, ranks, resumed=replace(saved, course=course))
 
 
 def _new_folder() -> Path:
     stamp = time.strftime("%Y%m%d-%H%M%S")
-    names = (Path("runs", stamp + f"-{n}" * (n > 1)) for n in count(1))
+    names = (RUNS / (stamp + f"-{n}" * (n > 1)) for n in count(1))
     return next(name for name in names if not name.exists())
-
-
-def _choose_data(config: Config, path: Path | None) -> tuple[Config, Path | None]:
-    if path is not None or config.data.name != "folder":
-        return config, path
-    if midi_files(OWN_FILES):
-        return config, OWN_FILES
-    return replace(config, data=replace(config.data, name="bach")), None
-
-
-def _describe(config: Config, corpus: Corpus, path: Path | None) -> None:
-    source = path or f"the Bach chorales of music21 (for your own, use --data or {OWN_FILES})"
-    training, validation = corpus.split(config.data.validation_share)
-    say(f"Data: {source}")
-    notes = f"{corpus.notes.sum():,} notes"
-    say(f"Pieces: {len(training)} to train on, {len(validation)} to validate; {notes}")
-    if path is None:
-        return
-    for line in corpus.skipped[:_SKIPS_SHOWN]:
-        say(f"Skipped {line}")
-    if (more := len(corpus.skipped) - _SKIPS_SHOWN) > 0:
-        say(f"Skipped {more} more: see skipped.txt in the run's folder")
-
-
-def _train(config: Config, corpus: Corpus, folder: Path, ranks: "Ranks") -> None:
-    from music_transformer.hardware import choose_device
-    from music_transformer.training.loop import train
-    from music_transformer.training.run import Run
-    from music_transformer.training.trainer import Trainer
-
-    device = choose_device(config.training.device)
-    trainer = Trainer(config, device, ranks)
-    reports = train(config, corpus, trainer, ranks)
-    if ranks.rank:
-        for _ in reports:
-            pass
-        return
-    size = sum(parameter.numel() for parameter in trainer.model.parameters()) / 1e6
-    precision = str(trainer.precision).removeprefix("torch.")
-    say(f"Model: {size:.1f}M parameters, on {ranks.count} x {device.type} in {precision}")
-    run = Run(folder, config, corpus.skipped)
-    _follow(reports, run)
-    run.plot()
-    # This also exports the model, so that its first use by generate is quick.
-    sample = Composer.load(folder).continue_(None, _SAMPLE_SECONDS, seed=0)
-    sample.write(folder / "sample.mid")
-    say(f"Kept the weights of step {run.kept['step']} in {folder}, with loss.png and sample.mid")
-    say(f"To compose with them, give generate: --checkpoint {folder}")
-
-
-def _follow(reports: Iterable["Report"], run: "Run") -> None:
-    layout = "Training {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
-    with tqdm(total=1.0, bar_format=layout, leave=False, disable=None, smoothing=0) as bar:
-        for report in reports:
-            run.record(report)
-            status = f"loss {report.loss:.3f}, {report.tokens_per_second:,.0f} tokens/s"
-            bar.set_postfix_str(status, refresh=False)
-            bar.update(report.progress - bar.n)
-            if report.validation_loss is not None or report.checkpoint is not None:
-                checked = report.validation_loss
-                status += "" if checked is None else f", validation {checked:.3f}"
-                with bar.external_write_mode():
-                    say(f"{report.progress:4.0%}  step {report.step}, {status}")

@@ -1,6 +1,6 @@
 """The loss of whole pieces: every token scored once, with a full window behind it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -11,13 +11,14 @@ from music_transformer.datasets.batches import Excerpt
 from music_transformer.hardware import fast_fp32
 from music_transformer.nn import Memory, MusicTransformer
 from music_transformer.tokens import make_tokenizer
+from music_transformer.tokens.base import State
 
-_SEGMENT = 4096
+_SEGMENT = 2048
 
 
-def excerpt(config: Config, ids: np.ndarray, start: int = 0, stop: int | None = None) -> Excerpt:
-    """The walk that predicts `ids[start:stop]`."""
-    return Excerpt(config, np.append(make_tokenizer(config.tokenizer).start, ids[:stop]), start)
+def excerpt(config: Config, ids: np.ndarray, start: int = 0, state: State | None = None) -> Excerpt:
+    """The walk that predicts `ids[start:]`."""
+    return Excerpt(config, np.append(make_tokenizer(config.tokenizer).start, ids), start, 0, state)
 
 
 @torch.no_grad()
@@ -32,11 +33,9 @@ def log_probs(model: MusicTransformer, walk: Excerpt) -> Iterator[tuple[Tensor, 
         yield logits[0].log_softmax(-1), targets[0]
 
 
-def mean_loss(model: MusicTransformer, walks: Iterable[Excerpt]) -> tuple[float, int]:
-    """Nats a token, and the number of tokens."""
-    total, tokens = 0.0, 0
-    for walk in walks:
-        for scores, targets in log_probs(model, walk):
-            total -= scores.gather(1, targets[:, None]).double().sum().item()
-            tokens += len(targets)
-    return total / tokens, tokens
+def token_losses(model: MusicTransformer, walk: Excerpt) -> np.ndarray:
+    """In nats."""
+    parts = [
+        -scores.gather(1, targets[:, None])[:, 0] for scores, targets in log_probs(model, walk)
+    ]
+    return torch.cat([torch.empty(0), *(part.cpu() for part in parts)]).double().numpy()

@@ -5,18 +5,18 @@ from typing import Self
 
 import numpy as np
 
-from music_transformer.config import ModelConfig
+from music_transformer.config import Layout, ModelConfig
 from music_transformer.tokens.base import Arrays
 
 # Slots of the exported step's cache beyond the window: tokens between two moves of its contents.
 SPARE_SLOTS = 128
 
 
-def input_names(config: ModelConfig) -> list[str]:
+def input_names(config: ModelConfig, layout: Layout) -> list[str]:
     """The arrays that a model's step reads. The grammar is left to the sampler."""
     marks = config.voice_labels or config.relative_pitch_time
     state = ["labels", "keys", "buckets"] * config.note_state + ["marks"] * marks
-    return ["ids", "positions", *state]
+    return ["ids", "positions", *state] + ["given"] * bool(layout.given)
 
 
 class Engine(ABC):

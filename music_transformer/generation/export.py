@@ -33,7 +33,9 @@ def _calibration(config: Config) -> dict[str, Tensor]:
     end, velocity = start + random.exponential(0.5, 200), random.integers(20, 120, 200)
     ids = tokenizer.encode(Piece.of(random.integers(28, 100, 200), start, end, velocity))
     arrays = Excerpt(config, np.append(tokenizer.start, ids)).read(512)
-    return {name: torch.from_numpy(arrays[name]) for name in input_names(config.model)}
+    return {
+        name: torch.from_numpy(arrays[name]) for name in input_names(config.model, tokenizer.layout)
+    }
 
 
 class _Step(nn.Module):
@@ -43,7 +45,7 @@ class _Step(nn.Module):
 
     def __init__(self, model: MusicTransformer, calibration: dict[str, Tensor]) -> None:
         super().__init__()
-        self.model, self.names = model, input_names(model.config)
+        self.model, self.names = model, input_names(model.config, model.layout)
         roomy = [
             self._resized(layer, calibration["ids"].numel()) for layer in model.stack.new_cache()
         ]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from music_transformer.config import Sampling, require
+from music_transformer.generation.anchor import Anchor
 from music_transformer.generation.engine import Engine
 from music_transformer.generation.sampling import draw
 from music_transformer.tokens.base import Take, Tokenizer
@@ -25,6 +26,7 @@ class Session:
         self.tokenizer, self.sampling = tokenizer, sampling
         self._engine, self._seed = engine, np.random.SeedSequence(seed)
         self._rows, self._batched = 1, False
+        self._anchor: Anchor | None = None
         self._logits = self._allowed = np.empty(0)  # for the next token, once `_read` has run
         self.reset()
 
@@ -73,8 +75,12 @@ class Session:
         self, take: Take, rows: int, progress: Callable[[float], object] | None = None
     ) -> list[np.ndarray]:
         """The tokens of `rows` versions of a take, from one reading of its prompt."""
+        self.reset()
+        self._state = take.state(self._state)
         self.feed(take.prompt)
-        batch = self.fork(rows)
+        batch, traits = self.fork(rows), self.tokenizer.traits
+        if traits is not None and self.sampling.anchor:
+            batch._anchor = Anchor(traits, self.sampling.anchor, take.prompt, rows)
         written: list[list[int]] = [[] for _ in range(rows)]
         going = written
         while going:
@@ -96,6 +102,7 @@ class Session:
     def _select(self, rows: np.ndarray) -> None:
         self._engine, self._state = self._engine.select(rows), self._state.select(rows)
         self._rows, self._logits, self._allowed = len(rows), self._logits[rows], self._allowed[rows]
+        self._anchor = self._anchor and self._anchor.select(rows)
 
     def _draw(self, take: Take | None) -> np.ndarray:
         self._read()
@@ -104,7 +111,10 @@ class Session:
         if take is not None:
             narrowed = take.restrict(allowed, self._state)
             allowed = np.where(narrowed.any(axis=1, keepdims=True), narrowed, allowed)
-        tokens = draw(self._logits, allowed, self.sampling, self._random)
+        logits = self._logits if self._anchor is None else self._logits + self._anchor.bias
+        tokens = draw(logits, allowed, self.sampling, self._random)
+        if self._anchor is not None:
+            self._anchor.add(tokens)
         self._unread = [tokens[:, None]]
         return tokens
 

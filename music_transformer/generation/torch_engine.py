@@ -15,6 +15,7 @@ from music_transformer.tokens.base import Arrays
 class TorchEngine(Engine):
     def __init__(self, model: MusicTransformer, cache: list[KeyValueCache] | None = None) -> None:
         self.model, self.config = model, model.config
+        self.names = input_names(model.config, model.layout)
         self.cache = cache or model.stack.new_cache()
         self.length = self.cache[0].length.clone()  # changed in place, where a graph can read it
         self.captured: tuple[torch.cuda.CUDAGraph, dict[str, Tensor], Tensor] | None = None
@@ -22,7 +23,7 @@ class TorchEngine(Engine):
     @torch.no_grad()
     def run(self, inputs: Arrays) -> np.ndarray:
         device, tokens = self.length.device, inputs["ids"].shape[1]
-        tensors = {name: torch.from_numpy(inputs[name]) for name in input_names(self.config)}
+        tensors = {name: torch.from_numpy(inputs[name]) for name in self.names}
         if device.type == "cuda" and tokens == 1:
             logits = self._replay(tensors)
         else:

@@ -20,7 +20,7 @@ MAX_BYTES = 16 * 2**20
 
 NOTE_OFF, NOTE_ON, CONTROL, PROGRAM, PRESSURE, BEND = 0x80, 0x90, 0xB0, 0xC0, 0xD0, 0xE0
 SYSEX, ESCAPE, META = 0xF0, 0xF7, 0xFF
-END_OF_TRACK, TEMPO, METRE = 0x2F, 0x51, 0x58
+TRACK_NAME, END_OF_TRACK, TEMPO, METRE = 0x03, 0x2F, 0x51, 0x58
 VOLUME, EXPRESSION, SUSTAIN, SOSTENUTO = 7, 11, 64, 66
 ALL_SOUND_OFF, RESET_CONTROLLERS, ALL_NOTES_OFF = 120, 121, 123
 DRUM_CHANNEL = 9
@@ -60,10 +60,14 @@ class MidiFile:
     payloads: tuple[bytes, ...] = ()
 
     @classmethod
-    def blank(cls) -> Self:
-        """One track at 120 quarter notes a minute, on which a tick is a millisecond."""
-        tempo = make_events(0, 0, META, TEMPO, 0)
-        return cls(1, 500, tempo, ((500_000).to_bytes(3),))
+    def blank(cls, tempo: float = 120, metre: tuple[int, int] | None = None) -> Self:
+        """One track. Without a metre, at the default tempo, a tick is a millisecond."""
+        payloads = [round(6e7 / tempo).to_bytes(3)]
+        if metre is not None:
+            payloads.append(bytes([metre[0], metre[1].bit_length() - 1, 24, 8]))
+        events = make_events(0, 0, META, [TEMPO, METRE][: len(payloads)], 0)
+        events["payload"] = range(len(payloads))
+        return cls(1, 500 if metre is None else 480, events, tuple(payloads))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -106,8 +110,21 @@ class MidiFile:
         found = found[np.argsort(found["tick"], kind="stable")]
         return [(tick, self.payloads[i]) for tick, i in found[["tick", "payload"]].tolist()]
 
+    def track_names(self) -> dict[int, str]:
+        found = self.events[(self.events["status"] == META) & (self.events["a"] == TRACK_NAME)]
+        names = found[["track", "payload"]].tolist()[::-1]  # a track's first name counts
+        return {track: self.payloads[i].decode(errors="replace").strip() for track, i in names}
+
+    def named(self, track: int, name: bytes) -> Self:
+        event = make_events(0, track, META, TRACK_NAME, 0)
+        event["payload"] = len(self.payloads)
+        return replace(self.with_added(event), payloads=(*self.payloads, name))
+
     def with_events(self, *tables: np.ndarray) -> Self:
         return replace(self, events=np.concatenate(tables))
+
+    def with_added(self, *tables: np.ndarray) -> Self:
+        return self.with_events(self.events, *tables)
 
 
 def _is_sysex(status: np.ndarray) -> np.ndarray:

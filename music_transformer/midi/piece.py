@@ -1,6 +1,7 @@
 """A piece: notes in seconds, as NumPy columns."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from music_transformer.midi.events import DRUM_CHANNEL
 from music_transformer.midi.tempo import STEADY, TempoMap
 
+DRUMS = -1  # as an instrument
 _COLUMNS = ("pitch", "start", "end", "velocity", "release", "program", "channel", "track")
 
 
@@ -30,6 +32,7 @@ class Piece:
     track: np.ndarray
     tempo: TempoMap = STEADY
     metres: tuple[tuple[float, int, int], ...] = ()
+    track_names: Mapping[int, str] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -59,9 +62,28 @@ class Piece:
         return self.channel == DRUM_CHANNEL
 
     @property
+    def instrument(self) -> np.ndarray:
+        """Each note's program, or DRUMS."""
+        return np.where(self.is_drum, DRUMS, self.program)
+
+    @property
+    def is_band(self) -> bool:
+        """Whether it has drums, or several instruments."""
+        return bool(self.is_drum.any() or (self.program != self.program[:1]).any())
+
+    @property
+    def part(self) -> np.ndarray:
+        return self.track * 16 + self.channel
+
+    @property
     def duration(self) -> float:
         """Seconds until the last key comes up."""
         return float(self.end.max(initial=0))
+
+    def before(self, second: float) -> Self:
+        """The notes and metres that start before a time."""
+        metres = tuple(metre for metre in self.metres if metre[0] < second or not metre[0])
+        return replace(self[self.start < second], metres=metres)
 
     def pitched(self) -> Self:
         """Without the drums."""

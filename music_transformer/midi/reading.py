@@ -10,6 +10,7 @@ import numpy as np
 from music_transformer.config import require
 from music_transformer.errors import MusicTransformerError
 from music_transformer.midi import events as midi
+from music_transformer.midi import musicxml
 from music_transformer.midi.events import MidiFile
 from music_transformer.midi.piece import Piece, next_of_same
 from music_transformer.midi.tempo import TempoMap
@@ -23,7 +24,7 @@ MAX_SECONDS = 12 * 3600
 
 
 def read_midi(source: MidiSource) -> Piece:
-    """The notes of a MIDI file, given as a path, as bytes or as a `PrettyMIDI`."""
+    """The notes of a MIDI file, given as a path, as bytes or as a `PrettyMIDI`; or of MusicXML."""
     return open_midi(source)[1]
 
 
@@ -32,7 +33,7 @@ def open_midi(source: MidiSource) -> tuple[MidiFile, Piece]:
     if isinstance(source, str | os.PathLike):
         try:
             with Path(source).open("rb") as stream:
-                return open_midi(stream.read(midi.MAX_BYTES + 1))
+                return open_data(stream.read(midi.MAX_BYTES + 1), Path(source).suffix.lower())
         except OSError as error:
             raise MusicTransformerError(f"{source}: {error.strerror}") from error
         except MusicTransformerError as error:
@@ -42,7 +43,14 @@ def open_midi(source: MidiSource) -> tuple[MidiFile, Piece]:
         buffer = io.BytesIO()
         source.write(buffer)
         source = buffer.getvalue()
-    file = MidiFile.from_bytes(source)
+    return open_data(source)
+
+
+def open_data(data: bytes, suffix: str = "") -> tuple[MidiFile, Piece]:
+    """MusicXML is known by its name's ending. MIDI is read whatever its name."""
+    if suffix in musicxml.SUFFIXES and data and not data.startswith((b"MThd", b"RIFF")):
+        data = musicxml.to_midi(data, suffix)
+    file = MidiFile.from_bytes(data)
     return file, notes_of(file)
 
 
@@ -85,6 +93,7 @@ def notes_of(file: MidiFile) -> Piece:
         track=notes["track"].astype(np.int64),
         tempo=tempo,
         metres=tuple(metres.values()),
+        track_names=file.track_names(),
     )
 
 

@@ -7,15 +7,16 @@ import numpy as np
 
 from music_transformer.config import require
 from music_transformer.midi import events as midi
+from music_transformer.midi import writing
 from music_transformer.midi.events import MidiFile, make_events
-from music_transformer.midi.piece import Piece, next_of_same
+from music_transformer.midi.parts import last_parts, seats, voice_parts
+from music_transformer.midi.piece import Piece
 from music_transformer.midi.reading import MidiSource, channel_events, open_midi, pair_notes
 from music_transformer.midi.tempo import TempoMap
+from music_transformer.midi.writing import note_events, tick_from
 
-_RECENT_NOTES = 200  # the part that played most of these goes on
 _HUNG_SECONDS = 4  # after the last strike, a note with no release stops delaying the join
 _CENTRE = 0x40  # a pitch bend's high byte at rest
-_RELEASE_VELOCITY = 64
 
 
 @dataclass(frozen=True)
@@ -27,63 +28,54 @@ class Primer:
     join: float
 
     @classmethod
-    def blank(cls) -> Self:
-        return cls(MidiFile.blank(), Piece.of([], [], []), 0.0)
+    def blank(cls, tempo: float = 120, metre: tuple[int, int] | None = None) -> Self:
+        file, metres = MidiFile.blank(tempo, metre), () if metre is None else ((0.0, *metre),)
+        return cls(file, replace(Piece.of([], [], []), tempo=TempoMap.of(file), metres=metres), 0.0)
 
     @classmethod
     def open(cls, source: MidiSource, seconds: float | None = None) -> Self:
         """All of a song, up to its last note, or its first `seconds`."""
         file, piece = open_midi(source)
-        require(len(piece.pitched()), "the primer has only drums, which this model cannot continue")
         _, releases, ends = pair_notes(file.events)
         released = piece.tempo.seconds(ends[releases >= 0].max(initial=0))
         join = float(min(piece.duration, max(released, piece.start[-1] + _HUNG_SECONDS)))
         if seconds is None or seconds >= join:
             return cls(file, replace(piece, end=np.minimum(piece.end, join)), join)
         require(seconds > 0, f"the primer cannot be cut at {seconds:g} seconds")
-        cut, first = _tick_from(piece.tempo, seconds), piece.pitched().start[0]
-        kept = piece[piece.start < piece.tempo.seconds(cut)]
+        cut, first = tick_from(piece.tempo, seconds), piece.start[0]
+        kept = piece.before(float(piece.tempo.seconds(cut)))
         require(
-            len(kept.pitched()),
+            len(kept),
             f"the primer has no notes in its first {seconds:g} seconds: they start at {first:.1f}",
         )
         file = _cut(file, cut)
         return cls(file, replace(kept, tempo=TempoMap.of(file)), seconds)
 
-    def continued(self, new: Piece, until: float, voices: int = 1) -> MidiFile:
-        """The file with `new`, whose channels number its voices. Held notes stop by `until`."""
+    def continued(self, new: Piece, until: float, voices: int | None = 1) -> MidiFile:
+        """The file with `new`, which goes to parts by voice (its channel), or else by instrument.
+
+        Held notes stop by `until`.
+        """
         tempo, events = self.piece.tempo, self.file.events.copy()
-        join = _tick_from(tempo, self.join)
-        stop = max(_tick_from(tempo, until), join + 1)
+        join = tick_from(tempo, self.join)
+        stop = max(tick_from(tempo, until), join + 1)
         strikes, releases, ends = pair_notes(events)
         events["tick"][releases[(releases >= 0) & (ends > stop)]] = stop
         hung = (releases < 0) & _last_of_key(events, strikes)  # a later release stops the others
-        unstuck = _releases(events[strikes[hung]], np.minimum(ends[hung], join))
+        unstuck = writing.releases(events[strikes[hung]], np.minimum(ends[hung], join))
 
-        parts = self._parts(voices)
-        track, channel = np.divmod(parts[new.channel], 16)
-        start = np.maximum(np.rint(tempo.ticks(new.start)), join)
-        end = np.maximum(np.rint(tempo.ticks(new.end)), start + 1)
-        key = np.unique(parts, return_inverse=True)[1][new.channel] * 128 + new.pitch
-        end = _one_at_a_time(key, start, end)
-        notes = make_events(start, track, midi.NOTE_ON | channel, new.pitch, new.velocity)
-        notes, end = notes[end > start], end[end > start]
+        if voices is None:
+            instruments, voice = np.unique(new.instrument, return_inverse=True)
+            parts, entries = seats(self.file, last_parts(self.piece), instruments.tolist(), join)
+        else:
+            parts, voice, entries = voice_parts(self.piece, voices), new.channel, events[:0]
+        notes = note_events(new, parts[voice], tempo, join)
 
         first_note = int(notes["tick"].min(initial=stop))
         played = np.unique(self.piece.channel)
         settled = [_lift_pedals(events, number, first_note) for number in played]
         settled += [self._restore(events, n, join) for n in np.intersect1d(played, parts % 16)]
-        return self.file.with_events(events, unstuck, *settled, _releases(notes, end), notes)
-
-    def _parts(self, voices: int) -> np.ndarray:
-        """For each voice, track * 16 + channel: a part each if the primer has as many."""
-        notes = self.piece.pitched()
-        parts = notes.track * 16 + notes.channel
-        if not len(notes):
-            return np.arange(voices)
-        if len(np.unique(parts)) == voices:
-            return np.unique(parts)
-        return np.full(voices, np.bincount(parts[-_RECENT_NOTES:]).argmax())
+        return self.file.with_events(events, unstuck, *settled, entries, notes)
 
     def _restore(self, events: np.ndarray, channel: int, join: int) -> np.ndarray:
         """Events that undo what a song's ending leaves behind: a bend, a fade or a reset."""
@@ -112,22 +104,6 @@ def _lift_pedals(events: np.ndarray, channel: int, tick: int) -> np.ndarray:
     )
 
 
-def _one_at_a_time(key: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """Ends for notes in order of start, such that a strike takes over from the note on its key.
-
-    Voices meet in unisons, and a file's ticks may be coarser than the model's steps.
-    """
-    order, apart = np.argsort(key, kind="stable"), key * (end.max(initial=0) + 1)
-    latest = np.empty_like(end)
-    latest[order] = np.maximum.accumulate((end + apart)[order])
-    return np.minimum(latest - apart, next_of_same(key, start))
-
-
-def _tick_from(tempo: TempoMap, seconds: float) -> int:
-    """The first tick that is not before a time."""
-    return int(np.ceil(tempo.ticks(seconds) - 1e-4))
-
-
 def _cut(file: MidiFile, tick: int) -> MidiFile:
     """The events before a tick, and the releases of the notes that are held across it."""
     events = file.events.copy()
@@ -146,11 +122,6 @@ def _last_of_key(events: np.ndarray, strikes: np.ndarray) -> np.ndarray:
     """Which strikes, as `pair_notes` orders them, are the last on their track, channel and key."""
     key = events[strikes][["track", "status", "a"]]
     return np.append(key[1:] != key[:-1], True)[: len(key)]
-
-
-def _releases(strikes: np.ndarray, ticks: np.ndarray) -> np.ndarray:
-    status = midi.NOTE_OFF | strikes["status"] & 0xF
-    return make_events(ticks, strikes["track"], status, strikes["a"], _RELEASE_VELOCITY)
 
 
 def _undo(changes: np.ndarray, wrong: np.ndarray, tick: int, a: int, b: int) -> np.ndarray:

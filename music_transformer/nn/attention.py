@@ -104,14 +104,14 @@ class Attention(nn.Module):
         need_weights: bool,
     ) -> Attended:
         table, biases = self.tables()
-        if need_weights:
+        if need_weights:  # this path is exported too, so it does without .mT
             keys = torch.arange(k.shape[2], device=q.device)
             distance = (
                 torch.arange(len(keys) - q.shape[2], len(keys), device=q.device)[:, None] - keys
             )
-            by_distance = self._biased(None if table is None else q @ table.mT, biases)
+            by_distance = self._biased(None if table is None else q @ table.transpose(1, 2), biases)
             weights = weights_of(
-                q @ k.mT + relative_scores(q, distance, reach, by_distance, relations)
+                q @ k.transpose(2, 3) + relative_scores(q, distance, reach, by_distance, relations)
             )
             return weights @ v, weights
         if table is not None and biases is not None:

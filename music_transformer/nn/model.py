@@ -2,9 +2,11 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
 
 from music_transformer.config import Layout, ModelConfig, require
 from music_transformer.nn.cache import KeyValueCache
+from music_transformer.nn.encoder import GivenEncoder
 from music_transformer.nn.positions import DynamicPositionEmbedding, LearnedPositions
 from music_transformer.nn.stack import Memory, Stack
 
@@ -44,6 +46,7 @@ class MusicTransformer(nn.Module):
                 elif name in ("head", "scores"):
                     for parameter in layer.parameters():
                         nn.init.normal_(parameter, std=0.002)
+        self.encoder = GivenEncoder(config, layout) if layout.given else None
 
     def forward(
         self,
@@ -56,6 +59,7 @@ class MusicTransformer(nn.Module):
         buckets: Tensor | None = None,
         allowed: Tensor | None = None,
         marks: Tensor | None = None,
+        given: Tensor | None = None,
         memory: Memory | None = None,
         cache: list[KeyValueCache] | None = None,
         weights: list[Tensor] | None = None,
@@ -63,7 +67,7 @@ class MusicTransformer(nn.Module):
         """Logits, (batch, tokens, vocabulary), for the token after each of `ids`.
 
         `positions` count from the start of the piece, or of the cache. `depth` is how many earlier
-        tokens of a row belong to the same piece. `State.read` gives `labels` to `marks`.
+        tokens of a row belong to the same piece. `State.read` gives `labels` to `given`.
         """
         config = self.config
         if positions is None:
@@ -77,8 +81,10 @@ class MusicTransformer(nn.Module):
         x = self.tokens(ids)
         if config.note_state:
             assert labels is not None and keys is not None, "this model needs State.read's arrays"
-            x = sum(map(self.labels, labels.unbind(2)), x + self.keys(keys.to(x.dtype)))
+            x = x + self.keys(keys.to(x.dtype)) + self._summed(labels)
         x = self._place(x, positions, marks)
+        if self.encoder is not None:
+            x = x + self.encoder(x, given)
         device = x.device.type
         if torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == torch.bfloat16:
             x = x.bfloat16()  # the stream too: half the traffic, and no cast before each product
@@ -91,10 +97,15 @@ class MusicTransformer(nn.Module):
         if not config.note_state:
             return logits
         assert buckets is not None, "this model needs State.read's arrays"
-        scores = self.scores(x).to(exact)
-        for columns in buckets.unbind(2):
-            logits += scores.gather(-1, columns.long())
+        scores = self.scores(x).to(exact).gather(-1, buckets.flatten(2).long())
+        logits += scores.view(buckets.shape).sum(2)
         return logits if allowed is None else torch.where(allowed, logits, -torch.inf)
+
+    def _summed(self, labels: Tensor) -> Tensor:
+        if torch.jit.is_tracing():  # a bag would be exported as a loop
+            return self.labels(labels).sum(2)
+        bags = embedding_bag(labels.flatten(0, 1), self.labels.weight, mode="sum")
+        return bags.unflatten(0, labels.shape[:2])
 
     def _place(self, x: Tensor, positions: Tensor, marks: Tensor | None) -> Tensor:
         """Tell each token its position and its voice."""

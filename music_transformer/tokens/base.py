@@ -1,12 +1,14 @@
 """What every tokenizer provides."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Self
+from collections.abc import Callable, Sequence
+from copy import copy
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from music_transformer.config import Layout
+from music_transformer.config import DataConfig, Layout
 from music_transformer.errors import MusicTransformerError
 from music_transformer.midi.piece import Piece
 
@@ -22,26 +24,42 @@ class State(ABC):
 
         labels   (batch, tokens, n)              rows of one embedding table, to be summed
         keys     (batch, tokens, 128)            the pitches that sound
-        buckets  (batch, tokens, 2, vocabulary)  two learned scores for each next token's logit
+        buckets  (batch, tokens, n, vocabulary)  learned scores for each next token's logit
         allowed  (batch, tokens, vocabulary)     the grammar
         marks    (batch, tokens, 3)              time, pitch and voice, on a grid only
+        given    (batch, tokens, notes, n)       features of the given notes in view, if it has any
         """
 
     @abstractmethod
     def skip(self, ids: np.ndarray) -> None:
         """Take in `ids` without describing them, which is far cheaper."""
 
+    def forget(self) -> None:  # noqa: B027
+        """Let no echo reach back before this moment."""
+
     def select(self, rows: np.ndarray) -> Self:
-        """A copy that holds these rows. Every attribute of a state is an array of rows."""
-        copy = object.__new__(type(self))
-        vars(copy).update({name: value[rows] for name, value in vars(self).items()})
-        return copy
+        """A copy that holds these rows. Every array of a state has a row for each."""
+        chosen = copy(self)
+        arrays = {name: a for name, a in vars(self).items() if isinstance(a, np.ndarray)}
+        vars(chosen).update({name: array[rows] for name, array in arrays.items()})
+        return chosen
+
+
+class Lesson(NamedTuple):
+    """Tokens to learn or to score, and the state to read them with, which holds any given notes."""
+
+    ids: np.ndarray
+    state: State
 
 
 class Take(ABC):
     """The plan for one stretch of new music: what the model hears first, and what it may write."""
 
     prompt: np.ndarray
+
+    def state(self, blank: State) -> State:
+        """The state to read the prompt with."""
+        return blank
 
     @abstractmethod
     def restrict(self, allowed: np.ndarray, state: State) -> np.ndarray:
@@ -59,9 +77,11 @@ class Take(ABC):
 class Tokenizer(ABC):
     """The two last ids of every vocabulary start and end a piece; `encode` writes neither."""
 
-    layout: ClassVar[Layout]
-    stretches: ClassVar[bool]  # whether playing a piece faster changes its tokens
-    voices: ClassVar[int]  # the parts that it writes; a decoded note's channel says which
+    layout: Layout
+    voices: ClassVar[int | None]  # parts, told by a note's channel; None if it has instruments
+    columns: ClassVar[tuple[str, ...]]  # of a packed piece
+
+    traits: np.ndarray | None = None  # (vocabulary, traits), which sampling can keep steady
 
     @property
     def start(self) -> int:
@@ -71,9 +91,6 @@ class Tokenizer(ABC):
     def end(self) -> int:
         return self.layout.vocabulary - 1
 
-    def encode(self, piece: Piece) -> np.ndarray:
-        return self.encode_prepared(self.prepare(piece))
-
     def checked(self, ids: ArrayLike) -> np.ndarray:
         """`ids` from a caller as an array, or an error."""
         array, size = np.asarray(ids), self.layout.vocabulary
@@ -81,20 +98,48 @@ class Tokenizer(ABC):
             raise MusicTransformerError(f"token ids must be whole numbers from 0 to {size - 1}")
         return array.astype(np.int64)
 
+    @property
     @abstractmethod
-    def prepare(self, piece: Piece) -> Piece:
-        """The notes as this scheme hears them, in its order. A corpus stores these."""
+    def kinds(self) -> list[str]:
+        """What each id is."""
 
     @abstractmethod
-    def encode_prepared(self, piece: Piece) -> np.ndarray: ...
+    def encode(self, piece: Piece) -> np.ndarray: ...
 
     @abstractmethod
     def decode(self, ids: ArrayLike) -> Piece: ...
 
     @abstractmethod
+    def pack(self, piece: Piece) -> np.ndarray:
+        """What a corpus stores: bytes, (columns, rows)."""
+
+    @abstractmethod
+    def unpack(self, columns: Sequence[np.ndarray]) -> np.ndarray:
+        """The ids of a packed piece."""
+
+    def packed_notes(self, columns: Sequence[np.ndarray]) -> Piece:
+        return self.decode(self.unpack(columns))
+
+    @abstractmethod
+    def varied(
+        self, columns: Sequence[np.ndarray], data: DataConfig, random: np.random.Generator
+    ) -> Lesson:
+        """A packed piece, augmented."""
+
+    def lesson(self, columns: Sequence[np.ndarray], random: np.random.Generator) -> Lesson:
+        """A packed piece as it is."""
+        return Lesson(self.unpack(columns), self.state())
+
+    @abstractmethod
     def state(self) -> State:
         """One row, before any token."""
 
+    def opening(self, sample: Callable[[int], np.ndarray]) -> tuple[float, tuple[int, int] | None]:
+        """The tempo and metre of music from nothing. `sample` draws a piece's first tokens."""
+        return 120, None
+
     @abstractmethod
-    def take(self, primer: Piece, join: float, seconds: float) -> Take:
+    def take(
+        self, primer: Piece, join: float, seconds: float, instruments: Sequence[int] = ()
+    ) -> Take:
         """A plan for `seconds` of music from the time `join`, after the primer's notes."""

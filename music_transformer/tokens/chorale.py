@@ -3,24 +3,22 @@
 0-127 the voice's pitch    128 a rest
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from music_transformer.config import Layout, require
+from music_transformer.config import require
 from music_transformer.midi.piece import Piece
-from music_transformer.tokens.base import Arrays, State, Take, Tokenizer
+from music_transformer.tokens import chorale_echo, chorale_state
+from music_transformer.tokens.base import State, Take
+from music_transformer.tokens.chorale_state import REST, VOICES, ChoraleState
+from music_transformer.tokens.notes import NoteTokenizer
 
-VOICES, REST, START, END, VOCABULARY = 4, 128, 129, 130, 131
 SIXTEENTH = 0.125  # seconds, in a prepared piece: 120 quarter notes a minute
-BAR = 16 * VOICES  # tokens
-LONGEST_NOTE, LONGEST_SILENCE = 32, 4  # sixteenths, when writing
+LONGEST_SILENCE = 4  # sixteenths, when writing
 MOST_SIXTEENTHS = 400_000
-_LEAP = 24
-_LEAPS = 2 * _LEAP + 2  # the last stands for a rest on either side
-_PITCH_OF_REST = -1000  # far enough from every pitch to have a relative embedding of its own
 
 
 def from_grid(grid: np.ndarray) -> Piece:
@@ -35,7 +33,7 @@ def from_grid(grid: np.ndarray) -> Piece:
 
 
 def _sixteenths(piece: Piece, seconds: ArrayLike) -> np.ndarray:
-    count = piece.tempo.ticks(seconds) / piece.tempo.ticks_per_quarter * 4
+    count = piece.tempo.quarters(seconds) * 4
     require(np.all(count <= MOST_SIXTEENTHS), f"too long: over {MOST_SIXTEENTHS:,} sixteenths")
     return count
 
@@ -45,7 +43,7 @@ def _to_grid(piece: Piece) -> np.ndarray:
     start = np.floor(_sixteenths(piece, piece.start) + 0.5).astype(int)
     end = np.maximum(np.floor(_sixteenths(piece, piece.end) + 0.5).astype(int), start + 1)
     require((end - start).sum() <= 32 * MOST_SIXTEENTHS, "too many notes at once for a chorale")
-    parts, part = np.unique(piece.track * 16 + piece.channel, return_inverse=True)
+    parts, part = np.unique(piece.part, return_inverse=True)
     note = np.repeat(np.arange(len(piece)), end - start)
     step = np.arange(len(note)) - (np.cumsum(end - start) - end)[note]
     grid = np.full((end.max(initial=0), VOICES), REST)
@@ -59,40 +57,6 @@ def _to_grid(piece: Piece) -> np.ndarray:
     voice[lowest & (voice > 0)] = VOICES - 1
     grid[step[kept], voice[kept]] = 127 - depth[kept]
     return grid
-
-
-class ChoraleState(State):
-    """The grammar: any pitch or a rest, and the piece ends only after a bass."""
-
-    def __init__(self) -> None:
-        self.recent = np.full((1, VOICES * LONGEST_NOTE), REST)
-        self.count = np.zeros(1, np.int64)
-
-    def skip(self, ids: np.ndarray) -> None:
-        self.recent = np.append(self.recent, ids, axis=1)[:, ids.shape[1] :]
-        self.count = self.count + ids.shape[1]
-
-    def read(self, ids: np.ndarray) -> Arrays:
-        heard = np.minimum(np.append(self.recent[:, 1 - VOICES :], ids, axis=1), REST)
-        chord = sliding_window_view(heard, VOICES, axis=1)  # (batch, tokens, voices), newest last
-        place = self.count[:, None] + np.arange(ids.shape[1])  # of the next token, after START
-        self.skip(ids)
-        voice, own, above = place % VOICES, chord[..., 0], chord[..., -1]
-        keys = np.zeros((*ids.shape, REST + 1), bool)
-        np.put_along_axis(keys, chord, True, axis=2)
-        origin, candidate = np.stack([own, above], axis=2)[..., None], np.arange(VOCABULARY)
-        leap = np.clip(candidate - origin, -_LEAP, _LEAP) + _LEAP
-        buckets = np.where((origin == REST) | (candidate >= REST), _LEAPS - 1, leap)
-        allowed = np.ones((*ids.shape, VOCABULARY), bool)
-        allowed[..., START], allowed[..., END] = False, voice == 0
-        pitch = np.where(above == REST, _PITCH_OF_REST, above)
-        return {
-            "labels": np.stack([place % BAR, BAR + own], axis=2),
-            "keys": keys[..., :REST],
-            "buckets": (buckets + [[0], [_LEAPS]]).astype(np.int16),
-            "allowed": allowed,
-            "marks": np.stack([(place - 1) // VOICES, pitch, (place - 1) % VOICES], axis=2),
-        }
 
 
 class ChoraleTake(Take):
@@ -131,11 +95,17 @@ class ChoraleTake(Take):
         return replace(new, start=start, end=end, release=end)[order[(end > start)[order]]]
 
 
-class ChoraleTokenizer(Tokenizer):
+class ChoraleTokenizer(NoteTokenizer):
     """Four voices on a grid of sixteenths, by the file's own tempo. Dynamics are not kept."""
 
-    layout = Layout(VOCABULARY, BAR + REST + 1, 2 * _LEAPS)
-    stretches, voices = False, VOICES
+    voices = VOICES
+
+    def __init__(self, echo: bool = False) -> None:
+        self.echo, self.layout = echo, (chorale_echo if echo else chorale_state).LAYOUT
+
+    @property
+    def kinds(self) -> list[str]:
+        return ["pitch"] * REST + ["rest", "start", "end"]
 
     def prepare(self, piece: Piece) -> Piece:
         return from_grid(_to_grid(piece.pitched()))
@@ -154,7 +124,9 @@ class ChoraleTokenizer(Tokenizer):
         return from_grid(whole.reshape(-1, VOICES))
 
     def state(self) -> ChoraleState:
-        return ChoraleState()
+        return chorale_echo.ChoraleEchoState() if self.echo else ChoraleState()
 
-    def take(self, primer: Piece, join: float, seconds: float) -> Take:
+    def take(
+        self, primer: Piece, join: float, seconds: float, instruments: Sequence[int] = ()
+    ) -> Take:
         return ChoraleTake(primer.pitched(), join, seconds)

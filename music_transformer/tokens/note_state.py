@@ -23,30 +23,35 @@ from music_transformer.tokens.performance_events import (
 )
 
 _CLOCK = 28  # a stamp is clock << _CLOCK | tokens read, so later is larger; 0 is never
-_LEAP, _WAIT, _OLDEST, _RANKS, _LEVELS = 48, 160, 2047, 24, 32
+_LEAP, WAIT, _OLDEST, _RANKS, LEVELS = 48, 160, 2047, 24, 32
 _AGE = (6 * np.log2(1 + np.arange(_OLDEST + 1) / 4)).astype(np.int16)
 _AGES = int(_AGE[-1]) + 1
 
 # Where each kind of bucket, and each kind of label, starts in its table. Bucket 0 says nothing.
 _INTERVAL, _RECENCY, _LENGTH, _RANK, _GAP, _CHANGE, _BUCKETS = np.cumsum(
-    [1, 2 * _LEAP + 1, _AGES, _AGES, _RANKS + 1, _WAIT + 1, 2 * _LEVELS - 1]
+    [1, 2 * _LEAP + 1, _AGES, _AGES, _RANKS + 1, WAIT + 1, 2 * LEVELS - 1]
 ).tolist()
 _PITCH_LABEL, _LEAP_LABEL, _WAIT_LABEL, _LABELS = np.cumsum(
-    [_LEVELS, 128, 2 * _LEAP + 1, _WAIT + 1]
+    [LEVELS, 128, 2 * _LEAP + 1, WAIT + 1]
 ).tolist()
 LAYOUT = Layout(VOCABULARY, _LABELS, _BUCKETS)
 
 # Tables by (the present value, the next one). A lookup is one NumPy call, and a step pays by call.
-_keys, _levels = np.arange(128, dtype=np.int16), np.arange(_LEVELS, dtype=np.int16)
+_keys, _levels = np.arange(128, dtype=np.int16), np.arange(LEVELS, dtype=np.int16)
 _LEAPS = np.clip(_keys - _keys[:, None], -_LEAP, _LEAP) + _LEAP
 _INTERVALS, _LEAP_LABELS = _INTERVAL + _LEAPS, _LEAP_LABEL + _LEAPS
-_CHANGES = _CHANGE + _levels - _levels[:, None] + _LEVELS - 1
-_GAPS = (_GAP + np.minimum(np.arange(_WAIT + 1)[:, None] + STEPS[SHIFTS], _WAIT)).astype(np.int16)
+_CHANGES = _CHANGE + _levels - _levels[:, None] + LEVELS - 1
+_GAPS = (_GAP + np.minimum(np.arange(WAIT + 1)[:, None] + STEPS[SHIFTS], WAIT)).astype(np.int16)
 _RECENCIES, _LENGTHS = _RECENCY + _AGE, _LENGTH + _AGE
 _RANKED = (_RANK + np.minimum(np.arange(129), _RANKS)).astype(np.int16)
-_OTHER_LEVELS = ~np.eye(_LEVELS, dtype=bool)
+_OTHER_LEVELS = ~np.eye(LEVELS, dtype=bool)
 _MAY_FOLLOW = np.ones((VOCABULARY, VOCABULARY), bool)
 _MAY_FOLLOW[:, START] = _MAY_FOLLOW[VELOCITIES, OFF:] = False
+
+
+def level_and_wait(arrays: Arrays) -> tuple[np.ndarray, np.ndarray]:
+    """After each token that was read: the velocity's level, and the steps since a strike."""
+    return arrays["labels"][..., 0], arrays["labels"][..., 3] - _WAIT_LABEL
 
 
 class NoteState(State):
@@ -88,7 +93,7 @@ class NoteState(State):
         age[struck == 0] = _OLDEST
         oldest_first = (struck * 128 + _keys).argsort(axis=1)  # no ties, whatever the sort
         pitch, level = oldest_first[:, -1], levels.argmax(axis=1)
-        wait = np.minimum(age[rows, pitch], _WAIT)
+        wait = np.minimum(age[rows, pitch], WAIT)
 
         labels = np.empty((ids.size, 4), np.int64)
         labels[:, 0] = level

@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+import signal
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,26 +12,23 @@ from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from music_transformer.config import Config
-from music_transformer.datasets.batches import batches
-from music_transformer.datasets.corpus import Corpus
+from music_transformer.datasets.batches import Batches
 from music_transformer.machine import usable_cores
 from music_transformer.tokens.base import Arrays
-from music_transformer.training.ranks import Ranks
 
-_MOST_WORKERS, _BYTES_A_TOKEN, _SHARED_MEMORY = 12, 2200, Path("/dev/shm")
+_MOST_WORKERS, _BYTES_A_TOKEN, _SHARED_MEMORY = 12, 3900, Path("/dev/shm")
 
 
 @dataclass
-class _Batches(IterableDataset):
-    config: Config
-    corpus: Corpus
-    pieces: Sequence[int]
-    rank: int
+class _Source(IterableDataset):
+    batches: Batches
+    place: Tensor | None
 
     def __iter__(self) -> Iterator[Arrays]:
-        worker = get_worker_info()
-        seed = self.config.training.seed, self.rank, worker.id if worker else 0
-        return batches(self.config, self.corpus, self.pieces, seed)
+        if (worker := get_worker_info()) is None:
+            return self.batches.after(self.place)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the main process's to answer
+        return self.batches.after(self.place, worker.id, worker.num_workers)
 
 
 def _spare_workers(config: Config) -> int:
@@ -44,14 +42,17 @@ def _spare_workers(config: Config) -> int:
 
 
 def feed(
-    config: Config, corpus: Corpus, pieces: Sequence[int], ranks: Ranks, device: torch.device
+    batches: Batches, device: torch.device, place: Tensor | None = None
 ) -> Iterator[dict[str, Tensor]]:
-    """Each rank and worker draws its own pieces, places and augmentations."""
-    cuda, workers = device.type == "cuda", config.training.workers
+    """The batches after `place`. Each one's own "place" stays on the CPU."""
+    training, cuda = batches.config.training, device.type == "cuda"
+    workers = training.workers
     if workers is None:  # on a CPU, the model wants every core
-        workers = _spare_workers(config) if cuda else 0
-    if config.training.memory:  # workers take turns, which would break up the lanes
+        workers = _spare_workers(batches.config) if cuda else 0
+    if training.memory:  # workers take turns, which would break up the lanes
         workers = min(workers, 1)
-    source = _Batches(config, corpus, pieces, ranks.rank)
-    for batch in DataLoader(source, batch_size=None, num_workers=workers, pin_memory=cuda):
-        yield {name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()}
+    # Its own generator, or making the loader would move the one that dropout draws from.
+    options = {"num_workers": workers, "pin_memory": cuda, "generator": torch.Generator()}
+    for batch in DataLoader(_Source(batches, place), batch_size=None, **options):  # type: ignore[arg-type]
+        moved = {name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()}
+        yield moved | {"place": batch["place"]}

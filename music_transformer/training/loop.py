@@ -1,101 +1,102 @@
 """A training run, as a stream of reports."""
 
-import math
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
-import numpy as np
 import torch
 
 from music_transformer.checkpoint import Checkpoint
 from music_transformer.config import Config, require
+from music_transformer.datasets.batches import Batches
 from music_transformer.datasets.corpus import Corpus
-from music_transformer.evaluation.loss import excerpt, mean_loss
-from music_transformer.hardware import autocast
-from music_transformer.tokens import make_tokenizer
+from music_transformer.training.course import Course
 from music_transformer.training.feed import feed
-from music_transformer.training.ranks import Ranks
 from music_transformer.training.trainer import Trainer
+from music_transformer.training.validation import Validation
 
-DEFAULT_MINUTES = 2.25
-_REPORT_SECONDS = 1.0
-_VALIDATION_STRETCH = 2048
+_REPORT_SECONDS, _SAVE_SECONDS = 1.0, 60.0
+_TOKENS_A_NOTE = 4
+_VALIDATION_COST = 6  # tokens trained for each one validated, which then takes 5% of the time
 
 
 @dataclass(frozen=True)
 class Report:
     """`loss` and `tokens_per_second` are means since the report before."""
 
-    step: int
-    tokens: int
-    seconds: float
-    progress: float
-    loss: float
-    tokens_per_second: float
+    course: Course
+    loss: float | None = None
+    tokens_per_second: float | None = None
     validation_loss: float | None = None
-    checkpoint: Checkpoint | None = None  # when these are the best weights so far
+    checkpoint: Checkpoint | None = None  # the best weights; before any validation, the latest
+    state: dict[str, Any] | None = None  # the trainer's, when it is time to save it
 
 
-def _stretches(
-    config: Config, corpus: Corpus, pieces: Sequence[int]
-) -> list[tuple[np.ndarray, int, int]]:
-    """What validation scores: the middle of each piece, until its tokens are spent."""
-    tokenizer, room = make_tokenizer(config.tokenizer), config.training.validation_tokens
-    longest = max(_VALIDATION_STRETCH, room // max(len(pieces), 1))
-    found = []
-    for i in np.random.default_rng(0).permutation(pieces):
-        ids = tokenizer.encode_prepared(corpus[i])
-        length = min(len(ids), longest, room)
-        start = (len(ids) - length) // 2
-        found.append((ids, start, start + length))
-        if not (room := room - length):
-            break
-    return found
-
-
-def train(config: Config, corpus: Corpus, trainer: Trainer, ranks: Ranks) -> Iterator[Report]:
-    """Train until the steps or the minutes are spent, whichever is first. Only rank 0 reports."""
-    training = config.training
+def train(
+    config: Config,
+    corpus: Corpus,
+    trainer: Trainer,
+    course: Course | None = None,
+    stopping: Callable[[], bool] = bool,
+) -> Iterator[Report]:
+    """Train until the budget is spent, or any rank is `stopping`. Only rank 0 validates."""
+    training, ranks, course = config.training, trainer.ranks, replace(course or Course())
     pieces, held_out = corpus.split(config.data.validation_share)
     require(pieces, "the data has no training pieces")
-    stretches = _stretches(config, corpus, held_out)
-    source = feed(config, corpus, pieces, ranks, trainer.device)
-    steps = training.steps or math.inf
-    minutes = training.minutes or (math.inf if training.steps else DEFAULT_MINUTES)
+    validation = Validation(config, corpus, held_out)
+    batches = Batches(config, corpus, pieces, (training.seed, ranks.rank))
+    source = feed(batches, trainer.device, trainer.place)
     step_tokens = training.batch_size * training.segment * training.accumulate * ranks.count
+    # Little data is soon learnt by heart, so the best weights are also sought after each pass.
+    a_pass = max(_TOKENS_A_NOTE * corpus.notes.sum(), _VALIDATION_COST * validation.tokens)
+    a_pass = max(a_pass, 10 * step_tokens)
 
-    step, progress, validations, best, losses = 0, 0.0, 0, math.inf, []
-    began = reported = time.monotonic()
-    while progress < 1:
-        losses.append(trainer.step([next(source) for _ in range(training.accumulate)], progress))
-        step, now = step + 1, time.monotonic()
-        spent = max(step / steps, (now - began) / 60 / minutes)
-        progress, waited = ranks.largest(min(spent, 1), now - reported)
-        due = int(progress * training.validations) > validations
-        if not due and waited < _REPORT_SECONDS:
+    def saved(validate: bool, *means: float) -> Report:
+        finite = torch.stack([p.isfinite().all() for p in trainer.model.parameters()]).all()
+        require(finite, _diverged(course))
+        loss, checkpoint = None, None
+        if validate:
+            course.validated_tokens = course.tokens
+            loss = validation.loss(trainer) if ranks.rank == 0 else None
+        if course.best is None or (loss is not None and loss < course.best):
+            course.best = loss
+            facts = {"step": course.step, "tokens": course.tokens, "seconds": round(course.seconds)}
+            checkpoint = Checkpoint.of(trainer.result, config, **facts, validation_loss=loss)
+        report = Report(replace(course), *means)
+        return replace(report, validation_loss=loss, checkpoint=checkpoint, state=trainer.state())
+
+    if not course.step:
+        yield saved(trainer.begun)
+    losses, last_save = [], course.seconds
+    reported = time.monotonic()
+    began = reported - course.seconds
+    while course.progress < 1:
+        before = course.progress
+        losses.append(trainer.step([next(source) for _ in range(training.accumulate)], before))
+        course.step, course.tokens = course.step + 1, course.tokens + step_tokens
+        now = time.monotonic()
+        course.seconds, waited, stop = ranks.largest(now - began, now - reported, stopping())
+        course.progress = course.spent(training)
+        due = int(course.progress * training.validations) > int(before * training.validations)
+        due = due or course.tokens - course.validated_tokens >= a_pass
+        if not (due or stop or waited >= _REPORT_SECONDS):
             continue
-        loss = torch.stack(losses).mean().item()
-        require(
-            not ranks.largest(not math.isfinite(loss))[0],
-            f"the loss is not finite at step {step}: lower training.muon_rate and adam_rate",
-        )
-        now, validation_loss, checkpoint = time.monotonic(), None, None
-        validations = int(progress * training.validations)
-        if due and ranks.rank == 0:
-            if stretches:
-                with autocast(trainer.device, trainer.precision):
-                    walks = (excerpt(config, *stretch) for stretch in stretches)
-                    validation_loss = mean_loss(trainer.model.eval(), walks)[0]
-                trainer.model.train()
-            if validation_loss is None or validation_loss < best:
-                best = validation_loss or best
-                facts = {"step": step, "tokens": step * step_tokens, "seconds": round(now - began)}
-                checkpoint = Checkpoint.of(
-                    trainer.model, config, **facts, validation_loss=validation_loss
-                )
-        if ranks.rank == 0:
-            speed = len(losses) * step_tokens / (now - reported)
-            tokens, seconds = step * step_tokens, now - began
-            yield Report(step, tokens, seconds, progress, loss, speed, validation_loss, checkpoint)
+        loss = torch.stack(losses).mean()
+        require(not ranks.largest(not loss.isfinite())[0], _diverged(course))
+        means = loss.item(), len(losses) * step_tokens / (time.monotonic() - reported)
+        if due or stop or course.seconds - last_save >= min(last_save + 2, _SAVE_SECONDS):
+            last_save = course.seconds
+            yield saved(due, *means)
+        else:
+            yield Report(replace(course), *means)
+        if stop:
+            return
         losses, reported = [], time.monotonic()
+
+
+def _diverged(course: Course) -> str:
+    return (
+        f"the loss is not finite at step {course.step}, so the run keeps its last good weights: "
+        "lower training.muon_rate and training.adam_rate"
+    )

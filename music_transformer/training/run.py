@@ -1,53 +1,90 @@
-"""A run's folder: its config, metrics, loss plot and checkpoint."""
+"""A run's folder: its config, metrics, best checkpoint, and the state to resume from."""
 
-import csv
-from collections.abc import Sequence
-from dataclasses import asdict
+import io
+import pickle
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any, Self
 
+import torch
 import yaml
+from filelock import FileLock, Timeout
 
-from music_transformer.config import Config
+from music_transformer.checkpoint import FORMAT
+from music_transformer.config import Config, require
+from music_transformer.errors import MusicTransformerError
+from music_transformer.storage import remove_partials, write_atomically
+from music_transformer.training.course import Course
 from music_transformer.training.loop import Report
+from music_transformer.training.metrics import Metrics
 
-_METRICS = ("step", "tokens", "seconds", "loss", "validation_loss", "tokens_per_second")
+STATE, LOCK = "resume.pt", ".lock"
+
+
+@dataclass(frozen=True)
+class Saved:
+    """All that a run goes on from. `corpus` is a digest, which shows whether the data changed."""
+
+    config: Config
+    data: str | None
+    corpus: str
+    course: Course
+    trainer: dict[str, Any] | None = None
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        path = folder / STATE
+        require(
+            path.is_file(), f"{folder} has no {STATE}: to train on from its weights, use --from"
+        )
+        try:
+            stored = torch.load(path, "cpu", weights_only=True)
+            version = stored.pop("format_version")
+            require(version <= FORMAT, f"{path}: format {version} needs a newer release")
+            config, course = Config.from_dict(stored.pop("config")), Course(**stored.pop("course"))
+            return cls(config=config, course=course, **stored)
+        except (RuntimeError, pickle.UnpicklingError, EOFError, KeyError, OSError) as error:
+            raise MusicTransformerError(f"{path}: damaged; use --from for its weights") from error
+
+    def save(self, folder: Path) -> None:
+        plain = {"config": asdict(self.config), "course": asdict(self.course)}
+        torch.save(vars(self) | plain | {"format_version": FORMAT}, buffer := io.BytesIO())
+        write_atomically(folder / STATE, buffer.getvalue())
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Hold a run's folder. The system lets go of it when the process ends, however it does."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / LOCK).acquire(blocking=False)
+    except Timeout as error:
+        raise MusicTransformerError(f"{folder} is in use by another training process") from error
+    with held:
+        yield
 
 
 class Run:
-    def __init__(self, folder: Path, config: Config, skipped: Sequence[str] = ()) -> None:
-        self.folder = folder
-        self.points: list[tuple[int, float, float | None]] = []
-        self.kept: dict[str, float | None] = {}  # the facts of the saved checkpoint
-        folder.mkdir(parents=True, exist_ok=True)
-        with (folder / "config.yaml").open("x") as stream:  # "x": two runs cannot share a folder
-            yaml.safe_dump(asdict(config), stream, sort_keys=False)
-        self._add_row(_METRICS)
+    """Writes reports into a claimed folder, which is new or else the one that `saved` came from."""
+
+    def __init__(self, folder: Path, saved: Saved, skipped: Sequence[str] = ()) -> None:
+        new = all(path.name == LOCK for path in folder.iterdir())
+        require(new or saved.trainer, f"{folder} already exists: choose a new folder for --out")
+        self.folder, self.saved = folder, replace(saved, trainer=None)
+        remove_partials(folder)
+        settings = yaml.safe_dump(asdict(saved.config), sort_keys=False)
+        write_atomically(folder / "config.yaml", settings.encode())
         if skipped:
             lines = "".join(f"{line}\n" for line in skipped)
-            (folder / "skipped.txt").write_text(lines, "utf-8", errors="backslashreplace")
+            write_atomically(folder / "skipped.txt", lines.encode(errors="backslashreplace"))
+        self.metrics = Metrics(folder, saved.course.step)
 
     def record(self, report: Report) -> None:
-        values = (getattr(report, name) for name in _METRICS)
-        self._add_row(tuple(None if value is None else round(value, 4) for value in values))
-        self.points.append((report.step, report.loss, report.validation_loss))
+        """The state goes last: a crash before it only repeats work."""
+        self.metrics.add(report)
         if report.checkpoint is not None:
             report.checkpoint.save(self.folder)
-            self.kept = dict(report.checkpoint.facts)
-
-    def _add_row(self, row: tuple[object, ...]) -> None:
-        with (self.folder / "metrics.csv").open("a", newline="") as stream:
-            csv.writer(stream).writerow(row)
-
-    def plot(self) -> None:
-        from matplotlib.figure import Figure
-
-        figure = Figure(figsize=(7, 4), layout="constrained")
-        axes = figure.subplots()
-        steps, losses, _ = zip(*self.points, strict=True)
-        axes.plot(steps, losses, linewidth=1, label="training")
-        if checked := [(step, loss) for step, _, loss in self.points if loss is not None]:
-            axes.plot(*zip(*checked, strict=True), "o-", label="validation")
-        axes.set(xlabel="step", ylabel="nats a token")
-        axes.grid(alpha=0.3)
-        axes.legend()
-        figure.savefig(self.folder / "loss.png", dpi=120)
+        if report.state is not None:
+            replace(self.saved, course=report.course, trainer=report.state).save(self.folder)

@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from copy import deepcopy
 from importlib.util import find_spec
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.nn.parallel import DistributedDataParallel
 
+from music_transformer.checkpoint import Checkpoint
 from music_transformer.config import Config, require
 from music_transformer.hardware import autocast, choose_precision, fast_fp32
 from music_transformer.nn import Memory, MusicTransformer
@@ -30,17 +34,27 @@ class _Loss(nn.Module):
 
 
 class Trainer:
-    """A fresh model and its optimisers."""
+    """A model, fresh or begun from a checkpoint's weights, and all that its next step depends on.
 
-    def __init__(self, config: Config, device: torch.device, ranks: Ranks) -> None:
-        self.config, self.device = config.training, device
+    `result` is the model to validate and keep: the running average of the weights, if there is one.
+    """
+
+    def __init__(
+        self, config: Config, device: torch.device, ranks: Ranks, start: Checkpoint | None = None
+    ) -> None:
+        self.config, self.device, self.ranks = config.training, device, ranks
         self.precision = choose_precision(self.config.precision, device)
         torch.manual_seed(self.config.seed)
         self.model = MusicTransformer(config.model, make_tokenizer(config.tokenizer).layout)
+        if start is not None:
+            start.begin(self.model)
         self.model.to(device)
-        torch.manual_seed(self.config.seed + 1 + ranks.rank)  # each rank has its own dropout
+        self.result = deepcopy(self.model) if self.config.average else self.model
         self.optimizers = make_optimizers(self.model, self.config, self.precision)
         self.scaler = torch.GradScaler(device.type, enabled=self.precision == torch.float16)
+        self.memory = Memory() if self.config.memory else None
+        self.steps, self.begun = 0, start is not None
+        self.place: Tensor | None = None  # in the data, after the last batch
 
         for attention in self.model.stack.attentions():
             if self.config.fused_attention:
@@ -51,7 +65,7 @@ class Trainer:
                 attention.kernel = fused_attention
             if self.config.compile:  # the kernels are tuned by hand; compile what lies between
                 attention.kernel = torch.compiler.disable(attention.kernel)
-        self.loss: nn.Module = _Loss(self.model, Memory() if self.config.memory else None)
+        self.loss: nn.Module = _Loss(self.model, self.memory)
         if self.config.compile:
             self.loss.compile()
         if ranks.count > 1:
@@ -65,17 +79,57 @@ class Trainer:
             later = isinstance(self.loss, DistributedDataParallel) and batch is not batches[-1]
             with self.loss.no_sync() if later else nullcontext():  # type: ignore[operator]
                 with autocast(self.device, self.precision):
-                    loss = self.loss(**batch) / len(batches)
+                    inputs = {name: batch[name] for name in batch if name != "place"}
+                    loss = self.loss(**inputs) / len(batches)
                 self.scaler.scale(loss).backward()
             total += loss.detach()
         return total
 
     def step(self, batches: Sequence[dict[str, Tensor]], progress: float) -> Tensor:
         """Returns the loss as a tensor: reading it would make a GPU wait."""
+        if self.model.config.dropout:  # seeded anew, so a resumed run needs no generator's state
+            seeds = np.random.SeedSequence([self.config.seed, self.ranks.rank, self.steps])
+            torch.manual_seed(seeds.generate_state(1)[0])
         with fast_fp32():
             loss = self.gradients(batches)
             self._update(progress)
+        self.steps, self.place = self.steps + 1, batches[-1].get("place")
+        if self.result is not self.model:
+            with torch.no_grad():
+                weights: Any = [list(model.parameters()) for model in (self.result, self.model)]
+                torch._foreach_lerp_(*weights, 1 / (1 + self.config.average * (self.steps - 1)))
         return loss
+
+    def state(self) -> dict[str, Any]:
+        """Every rank must ask. It shares tensors with the trainer, so write it before a step."""
+        memory = self.memory and {
+            "inputs": {layer: x.cpu() for layer, x in self.memory.inputs.items()},
+            "marks": None if self.memory.marks is None else self.memory.marks.cpu(),
+        }
+        return {
+            "steps": self.steps,
+            "model": self.model.state_dict(),
+            "result": self.result.state_dict(),
+            "optimizers": [optimizer.state_dict()["state"] for optimizer in self.optimizers],
+            "scaler": self.scaler.state_dict(),
+            "ranks": self.ranks.gathered({"place": self.place, "memory": memory}),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Rates come from the config. A rank that the state lacks starts its data afresh."""
+        self.steps = state["steps"]
+        self.result.load_state_dict(state["result"])
+        self.model.load_state_dict(state["model"])
+        for optimizer, moments in zip(self.optimizers, state["optimizers"], strict=True):
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
+        if state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])
+        for own in state["ranks"][self.ranks.rank :][:1]:
+            self.place = own["place"]
+            if self.memory is not None:
+                inputs, marks = own["memory"]["inputs"], own["memory"]["marks"]
+                self.memory.inputs = {layer: x.to(self.device) for layer, x in inputs.items()}
+                self.memory.marks = None if marks is None else marks.to(self.device)
 
     def _update(self, progress: float) -> None:
         for optimizer in self.optimizers:

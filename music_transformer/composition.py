@@ -1,0 +1,72 @@
+"""What a composer returns."""
+
+import base64
+import io
+import os
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from music_transformer.midi.piece import Piece
+from music_transformer.midi.reading import read_midi
+from music_transformer.storage import write_atomically
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pretty_midi import PrettyMIDI
+
+
+@dataclass(frozen=True)
+class Composition:
+    """A MIDI file: the `given` notes, and new music from the second `join`, by `model`."""
+
+    data: bytes = field(repr=False)
+    join: float
+    seed: int
+    model: str
+    given: Piece = field(repr=False, compare=False)
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        write_atomically(Path(path), self.data)
+
+    @cached_property
+    def piece(self) -> Piece:
+        return read_midi(self.data)
+
+    @cached_property
+    def is_new(self) -> np.ndarray:
+        """For each note of `piece`, whether the model wrote it."""
+        keys = [
+            np.rint(notes.start * 1e5).astype(int) * 2048 + notes.channel * 128 + notes.pitch
+            for notes in (self.piece, self.given)
+        ]
+        return ~np.isin(keys[0], keys[1])
+
+    def to_pretty_midi(self) -> "PrettyMIDI":
+        from pretty_midi import PrettyMIDI
+
+        return PrettyMIDI(io.BytesIO(self.data))
+
+    def plot(self) -> "Figure":
+        from music_transformer.midi.plot import piano_roll
+
+        return piano_roll(self.piece, self.is_new)
+
+    def audio(self, soundfont: str | os.PathLike[str] | None = None) -> bytes:
+        """A WAV file."""
+        from music_transformer.midi.audio import render
+
+        return render(self.data, soundfont)
+
+    def _repr_html_(self) -> str:
+        self.plot().savefig(roll := io.BytesIO(), format="png", dpi=90)
+        picture, sound = (
+            base64.b64encode(data).decode() for data in (roll.getvalue(), self.audio())
+        )
+        return (
+            f'<img src="data:image/png;base64,{picture}" alt="Piano roll"><br>'
+            f'<audio controls src="data:audio/wav;base64,{sound}"></audio>'
+        )

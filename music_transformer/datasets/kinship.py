@@ -1,0 +1,56 @@
+"""Finding versions of one song, so that a split keeps them on one side.
+
+Two pieces are kin if they share many runs of intervals, which a change of key, tempo, instrument or
+length leaves alone. Each piece keeps only its runs of smallest hash, a fair sample (MinHash).
+"""
+
+import numpy as np
+
+from music_transformer.midi.piece import Piece
+
+SKETCH = 64
+_RUN, _SHARED, _NEIGHBOURS = 8, 0.125, 8
+_CHORD_SECONDS = 0.04
+
+
+def in_chord_order(piece: Piece) -> np.ndarray:
+    """The pitches, with each chord from the bottom up, in whatever order it was played."""
+    chord = (np.diff(piece.start, prepend=0) > _CHORD_SECONDS).cumsum()
+    return piece.pitch[np.lexsort((piece.pitch, chord))]
+
+
+def run_hashes(pitch: np.ndarray, length: int) -> np.ndarray:
+    """A hash of each run of `length` intervals."""
+    steps, runs = (np.diff(pitch) + 128).astype(np.uint64), max(len(pitch) - length, 0)
+    hashes = np.zeros(runs, np.uint64)
+    for offset in range(length):
+        hashes = (hashes + steps[offset : offset + runs]) * np.uint64(0x9E3779B97F4A7C15)
+    return hashes
+
+
+def sketch(piece: Piece) -> np.ndarray:
+    """(SKETCH,), padded with zeros."""
+    notes = piece.pitched()
+    lines = [in_chord_order(notes[notes.channel == n]) for n in np.unique(notes.channel)]
+    hashes = np.sort(np.concatenate([run_hashes(line, _RUN) for line in lines or [notes.pitch]]))
+    smallest = hashes[np.diff(hashes, prepend=np.uint64(0)) != 0][:SKETCH]
+    return np.pad(smallest, (0, SKETCH - len(smallest)))
+
+
+def families(sketches: np.ndarray) -> list[int]:
+    """For each piece, the first of those that it is kin to, directly or through others."""
+    count, sizes = len(sketches), np.count_nonzero(sketches, axis=1)
+    order = np.argsort(sketches.ravel(), kind="stable")
+    hashes, owner = sketches.ravel()[order], order // SKETCH
+    pairs = []
+    for apart in range(1, _NEIGHBOURS + 1):  # not every pair, or a common run would cost a square
+        same = np.flatnonzero((hashes[apart:] == hashes[:-apart]) & (hashes[apart:] != 0))
+        pairs.append(owner[same] * count + owner[same + apart])
+    pair, shared = np.unique(np.concatenate(pairs), return_counts=True)
+    first, second = np.divmod(pair, count)
+    kin = shared >= _SHARED * np.maximum(sizes[first], sizes[second])
+    family = np.arange(count)
+    while (family[first[kin]] != family[second[kin]]).any():
+        for one, other in ((first[kin], second[kin]), (second[kin], first[kin])):
+            np.minimum.at(family, one, family[other])
+    return family.tolist()

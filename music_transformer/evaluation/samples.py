@@ -1,0 +1,59 @@
+"""A model's continuations, beside what really came next."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from music_transformer.config import require
+from music_transformer.evaluation.copying import longest_copies
+from music_transformer.evaluation.statistics import describe, drift, faults
+from music_transformer.midi.piece import Piece
+
+PRIMER_SECONDS = 30
+
+
+def sample_report(
+    pieces: Iterable[Piece],
+    go_on: Callable[[Piece, float, float], Piece],
+    seconds: float,
+    training: Iterable[Piece] | None = None,
+) -> dict[str, dict[str, float]]:
+    """Means over the pieces, for the model and the real music. Each primer is a piece's opening.
+
+    Of a longer continuation, the last PRIMER_SECONDS are described; faults count throughout.
+    """
+    rows: dict[str, list[dict[str, float]]] = {"model": [], "real": []}
+    passages = []
+    for piece in pieces:
+        join = piece.start[0] + PRIMER_SECONDS
+        primer, stop, span = piece.before(join), join + seconds, min(seconds, PRIMER_SECONDS)
+        real = piece.before(stop)[len(primer) :]
+        heard = primer.pitched()[primer.pitched().start >= join - span]
+        if (
+            piece.duration < stop
+            or not len(heard)
+            or not (real.pitched().start >= stop - span).any()
+        ):
+            continue
+        for name, new in (("model", go_on(primer, join, seconds)), ("real", real)):
+            new = replace(new, release=np.minimum(new.release, stop)).pitched()
+            last = new[new.start >= stop - span]
+            figures = describe(last, span) | drift(heard, last) if len(last) else {}
+            rows[name].append(figures | faults(new, join, stop))
+            passages.append(new)
+    require(
+        passages, f"no piece lasts the {PRIMER_SECONDS + seconds:g} seconds that a sample needs"
+    )
+    report = {
+        name: {
+            key: float(np.mean([r[key] for r in found if key in r])) for key in max(found, key=len)
+        }
+        | {"pieces": len(found)}
+        for name, found in rows.items()
+    }
+    if training is not None:
+        copies = longest_copies(passages, training)
+        for name, own in (("model", copies[::2]), ("real", copies[1::2])):
+            report[name] |= {"longest_copy": max(own), "mean_longest_copy": float(np.mean(own))}
+    return report

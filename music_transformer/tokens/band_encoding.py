@@ -1,0 +1,133 @@
+"""From a piece to band events, through MidiTok, which is imported late because it loads torch."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from music_transformer.config import require
+from music_transformer.midi.piece import DRUMS, Piece, next_of_same
+from music_transformer.tokens import band_events as band
+from music_transformer.tokens.band_events import METRES, STEPS, TEMPOS, TICKS, Kind
+
+MOST_QUARTERS, MOST_NOTES = 100_000, 500_000
+_CLASSES = {"remi": "REMI", "tsd": "TSD", "midilike": "MIDILike"}
+_KINDS = {
+    **{"Pitch": Kind.PITCH, "NoteOn": Kind.PITCH, "PitchDrum": Kind.DRUM, "DrumOn": Kind.DRUM},
+    **{"NoteOff": Kind.OFF, "DrumOff": Kind.DRUM_OFF, "Velocity": Kind.VELOCITY},
+    **{"Program": Kind.PROGRAM, "Tempo": Kind.TEMPO, "TimeSig": Kind.METRE, "Bar": Kind.BAR},
+    **{"Duration": Kind.LENGTH, "TimeShift": Kind.SHIFT, "Position": Kind.POSITION},
+}
+
+
+def _value(kind: Kind, text: str) -> int:
+    if kind in (Kind.LENGTH, Kind.SHIFT):
+        beats, parts, resolution = map(int, text.split("."))
+        return beats * STEPS + parts * STEPS // resolution
+    if kind == Kind.METRE:
+        return METRES.index(tuple(map(int, text.split("/"))))
+    if kind == Kind.TEMPO:
+        return int(abs(TEMPOS - float(text)).argmin())
+    return 0 if kind == Kind.BAR else int(text)
+
+
+@cache
+def miditok_for(scheme: str) -> tuple[Any, np.ndarray]:
+    """MidiTok's tokenizer, set to lose nothing that we can hold, and our id for each of its."""
+    import miditok
+
+    config = miditok.TokenizerConfig(
+        special_tokens=["PAD"],
+        pitch_range=(0, 127),
+        drums_pitch_range=(0, 127),
+        beat_res=band.RESOLUTIONS,
+        num_velocities=len(band.VELOCITIES),
+        use_programs=True,
+        use_tempos=True,
+        num_tempos=len(TEMPOS),
+        tempo_range=(TEMPOS[0], TEMPOS[-1]),
+        log_tempos=True,
+        use_time_signatures=True,
+        time_signature_range={unit: list(range(1, band.MOST_BEATS + 1)) for unit in band.UNITS},
+    )
+    tokenizer, events = getattr(miditok, _CLASSES[scheme])(config), band.events_of(scheme)
+    ours = {pair: i for i, pair in enumerate(zip(events.kind, events.value, strict=True))}
+    table = np.zeros(len(tokenizer), np.int64)
+    for token, i in tokenizer.vocab.items():
+        name, _, text = token.partition("_")
+        if name in _KINDS:
+            table[i] = ours[_KINDS[name], _value(_KINDS[name], text)]
+    return tokenizer, table
+
+
+def _metres(piece: Piece, origin: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Ticks, beats and units. MidiTok's bars are whole, so a change waits for the next bar line."""
+    found = {0: (4, 4)}
+    for second, beats, unit in piece.metres:
+        while beats > band.MOST_BEATS and beats % 2 == 0 or unit > band.UNITS[-1]:
+            beats, unit = beats / 2, unit / 2
+        metre = (2 * beats, 2) if unit == 1 else (beats, unit)
+        last, (old_beats, old_unit) = next(reversed(found.items()))
+        bar, tick = (
+            4 * TICKS * old_beats // old_unit,
+            (piece.tempo.quarters(second) - origin) * TICKS,
+        )
+        if metre in METRES:
+            found[last + max(int(np.ceil((tick - last - 1) / bar)), 0) * bar] = METRES[
+                METRES.index(metre)
+            ]
+    beats, unit = np.array(list(found.values())).T
+    return np.array(list(found)), beats, unit
+
+
+def _notes(piece: Piece, origin: float, changes: np.ndarray, unit: np.ndarray) -> list[np.ndarray]:
+    """Instrument, start, length, pitch and velocity: on the grid, one note at a time on a key."""
+
+    def on_grid(seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        tick = (piece.tempo.quarters(seconds) - origin) * TICKS
+        i = np.searchsorted(changes[1:], tick, side="right")
+        step = 4 * TICKS // STEPS // unit[i]
+        return changes[i] + np.floor((tick - changes[i]) / step + 0.5).astype(int) * step, step
+
+    (start, _), (end, _) = on_grid(piece.start), on_grid(piece.release)
+    step = 4 * TICKS // STEPS // unit[np.searchsorted(changes[1:], start, side="right")]
+    end, instrument = np.maximum(end, start + step), piece.instrument
+    order = np.lexsort((end, piece.pitch, start, instrument))
+    instrument, start, end, pitch, velocity = (
+        column[order] for column in (instrument, start, end, piece.pitch, piece.velocity)
+    )
+    end = np.minimum(end, next_of_same((instrument + 1) * 128 + pitch, start)).astype(int)
+    return [column[end > start] for column in (instrument, start, end - start, pitch, velocity)]
+
+
+def score_of(piece: Piece, origin: float = 0.0) -> Any:
+    """A symusic score from the quarter note `origin` on, with the pedal applied."""
+    from symusic import Note, Score, Tempo, TimeSignature, Track
+
+    long = piece.tempo.quarters(piece.release.max(initial=0)) - origin > MOST_QUARTERS
+    require(not long, f"too long: over {MOST_QUARTERS:,} quarter notes")
+    require(len(piece) <= MOST_NOTES, f"too long: over {MOST_NOTES:,} notes")
+    score, (changes, beats, unit) = Score(TICKS), _metres(piece, origin)
+    for metre in zip(changes.tolist(), beats.tolist(), unit.tolist(), strict=True):
+        score.time_signatures.append(TimeSignature(*metre))
+    instrument, *columns = _notes(piece, origin, changes, unit)
+    for number in np.unique(instrument).tolist():
+        score.tracks.append(track := Track("", max(number, 0), number == DRUMS))
+        kinds = np.int32, np.int32, np.int8, np.int8
+        own = (c[instrument == number].astype(t) for c, t in zip(columns, kinds, strict=True))
+        track.notes = Note.from_numpy(*own)
+
+    tempo, last = piece.tempo, columns[0].max(initial=0)
+    ticks = np.maximum(np.rint((tempo.tick / tempo.ticks_per_quarter - origin) * TICKS), 0)
+    speeds = np.log(60 / (tempo.tick_length * tempo.ticks_per_quarter))
+    levels = np.rint(np.interp(speeds, np.log(TEMPOS), np.arange(len(TEMPOS)))).astype(int)
+    before = None
+    for tick, level in dict(zip(ticks[ticks <= last].tolist(), levels, strict=False)).items():
+        if level != before:
+            score.tempos.append(Tempo(int(tick), TEMPOS[before := level]))
+    return score
+
+
+def encode(scheme: str, piece: Piece, origin: float = 0.0) -> np.ndarray:
+    tokenizer, ours = miditok_for(scheme)
+    return ours[tokenizer.encode(score_of(piece, origin)).ids]
