@@ -9,7 +9,7 @@ import torch
 
 from music_transformer.config import Config, ModelConfig, TrainingConfig
 from music_transformer.nn import MusicTransformer
-from music_transformer.tokens import PerformanceTokenizer
+from music_transformer.tokens import make_tokenizer
 
 WIDTHS = (256, 512)
 
@@ -37,7 +37,7 @@ def shape(width: int, window: int, note_state: bool = True) -> Config:
 
 def random_model(config: Config) -> MusicTransformer:
     torch.manual_seed(0)
-    model = MusicTransformer(config.model, PerformanceTokenizer.layout)
+    model = MusicTransformer(config.model, make_tokenizer(config.tokenizer).layout)
     for parameter in model.parameters():
         parameter.data += 0.01 * torch.randn_like(parameter)
     return model

@@ -7,7 +7,8 @@ from tempfile import TemporaryDirectory
 from benchmarks.measure import Row, race
 from music_transformer import PerformanceTokenizer
 from music_transformer.config import TokenizerConfig
-from music_transformer.datasets.corpus import Corpus, build_corpus
+from music_transformer.datasets.corpus import Corpus
+from music_transformer.datasets.packing import build_corpus
 from music_transformer.datasets.sources import list_pieces
 
 
@@ -25,7 +26,7 @@ def preparing(maestro: Path | None) -> Iterator[Row]:
             build_corpus(entries, TokenizerConfig(), Path(folder), processes=1)
             corpus = Corpus(Path(folder))
             for i in range(len(corpus)):
-                PerformanceTokenizer().encode_prepared(corpus[i])
+                PerformanceTokenizer().unpack(corpus[i])
 
     ours, theirs = race(prepare, lambda: [len(peer(e.file)) for e in entries], rounds=1, warm=0)
     rates = len(entries) * 60 / ours, len(entries) * 60 / theirs

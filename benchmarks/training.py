@@ -11,7 +11,8 @@ from torch.nn.functional import cross_entropy
 from benchmarks.dense_skew import dense_skew
 from benchmarks.measure import WIDTHS, Row, race, random_model, shape
 from music_transformer.config import DataConfig, TokenizerConfig
-from music_transformer.datasets.corpus import open_corpus
+from music_transformer.datasets.batches import Batches
+from music_transformer.datasets.packing import open_corpus
 from music_transformer.hardware import autocast, choose_precision, fast_fp32
 from music_transformer.training.feed import feed
 from music_transformer.training.ranks import Ranks
@@ -86,7 +87,7 @@ def loop(maestro: Path | None) -> Iterator[Row]:
         for length in (2048, 512):
             config = shape(width, length)
             trainer = Trainer(config, CPU, Ranks())
-            source = feed(config, corpus, corpus.split(0)[0], Ranks(), CPU)
+            source = feed(Batches(config, corpus, corpus.split(0)[0], [0]), CPU)
             ours, bare = race(
                 lambda: trainer.step([next(source)], 0.1),  # noqa: B023
                 bare_step(width, config.training.batch_size, length, "auto"),

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -91,6 +91,16 @@ class Checkpoint:
         }
         folder.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / FILE, save(dict(self.weights), metadata))
+
+    def at_temperature(self, temperature: float) -> Self:
+        """With the logits divided by it."""
+        last = {
+            n: w / temperature
+            for n, w in self.weights.items()
+            if n.startswith(("head.", "scores."))
+        }
+        facts = {**self.facts, "temperature": temperature}
+        return replace(self, weights={**self.weights, **last}, facts=facts)
 
     def fingerprint(self) -> str:
         return _checksum(self.weights, json.dumps(asdict(self.config.model)))

@@ -189,6 +189,7 @@ class TrainingConfig(Settings):
 
     validations: int = within(5, 1)
     validation_tokens: int = within(32_768, 1)
+    calibrate: bool = False
     seed: int = within(0, 0, 2**32 - 1)
 
     device: Literal["auto", "cpu", "cuda"] = "auto"

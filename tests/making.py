@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from music_transformer.checkpoint import Checkpoint
+from music_transformer.cli.main import run
 from music_transformer.config import Config
 from music_transformer.midi.events import MidiFile, make_events
 from music_transformer.nn import MusicTransformer
@@ -17,14 +18,17 @@ CASES = ROOT / "tests" / "cases"
 CLEAN = CASES / "clean.mid"
 EXPECTED = json.loads((CASES / "expected.json").read_bytes())
 READABLE = [name for name, case in EXPECTED.items() if "refuse" not in case]
+GIVEN = {"echo": True, "given": True}
 SMALL = {"layers": 2, "width": 32, "heads": 2, "feed_forward": 32, "window": 16}
+QUICK = [f"model.{key}={value}" for key, value in SMALL.items()] + ["training.steps=2"]
 
 
 def small_config(tokenizer="performance", training=None, data=None, **model):
+    """`tokenizer` is a name, or the whole group."""
     return Config.from_dict(
         {
             "model": SMALL | model,
-            "tokenizer": {"name": tokenizer},
+            "tokenizer": {"name": tokenizer} if isinstance(tokenizer, str) else tokenizer,
             "data": data or {},
             "training": {"segment": 32, "batch_size": 2, "precision": "fp32"} | (training or {}),
         }
@@ -63,3 +67,48 @@ def note(pitch, start, end, channel=0):
 def rows(piece):
     columns = piece.pitch, piece.start.round(4), piece.end.round(4), piece.velocity
     return sorted(zip(*(column.tolist() for column in columns), strict=True))
+
+
+def tune_bytes(seed, notes=200, moved=0, step=250):
+    pitches = np.random.default_rng(seed).integers(50, 80, 200)[:notes] + moved
+    return midi_bytes(
+        *(e for i, p in enumerate(pitches) for e in note(p, i * step, (i + 1) * step))
+    )
+
+
+def band_bytes(bars=8):
+    """Drums, a bass and a flute on a track each, in 3/4 at 100 quarter notes a minute."""
+    blank, events = MidiFile.blank(100, (3, 4)), [(0, 0xC3, 33, 0, 2), (0, 0xC5, 73, 0, 3)]
+    for beat in range(3 * bars):
+        parts = (
+            (9, 36 + 2 * (beat % 3 > 0), 0, 120),
+            (3, 40 + beat % 5, 0, 480),
+            (5, 70 + beat % 7, 160, 320),
+        )
+        for track, (channel, pitch, late, length) in enumerate(parts, 1):
+            start = 480 * beat + late
+            events += [(*event, track) for event in note(pitch, start, start + length, channel)]
+    tick, status, a, b, track = np.array(events).T
+    return blank.with_added(make_events(tick, track, status, a, b)).to_bytes()
+
+
+# A clarinet in B flat: a repeated bar under a chord symbol, then a note tied over the bar line.
+SCORE = """<?xml version="1.0" encoding="UTF-8"?>
+<score-partwise version="3.1"><part-list><score-part id="P1"><part-name>Clarinet</part-name>
+</score-part></part-list><part id="P1">
+<measure number="1"><attributes><divisions>1</divisions><time><beats>2</beats>
+<beat-type>4</beat-type></time><transpose><diatonic>-1</diatonic><chromatic>-2</chromatic>
+</transpose></attributes><harmony><root><root-step>C</root-step></root><kind>major</kind></harmony>
+<note><pitch><step>D</step><octave>4</octave></pitch><duration>2</duration></note>
+<barline location="right"><repeat direction="backward"/></barline></measure>
+<measure number="2"><note><pitch><step>E</step><octave>4</octave></pitch><duration>2</duration>
+<tie type="start"/></note></measure>
+<measure number="3"><note><pitch><step>E</step><octave>4</octave></pitch><duration>2</duration>
+<tie type="stop"/></note></measure></part></score-partwise>"""
+
+
+def command(name, *arguments):
+    try:
+        return run(name, [str(argument) for argument in arguments])
+    except SystemExit as stop:
+        return stop.code

@@ -8,8 +8,8 @@ import numpy as np
 
 from music_transformer.midi.piece import Piece
 
-SKETCH = 64
-_RUN, _SHARED, _NEIGHBOURS = 8, 0.125, 8
+SKETCH, RUN = 64, 12
+_PITCHES, _SHARED, _NEIGHBOURS = 5, 0.125, 8
 _CHORD_SECONDS = 0.04
 
 
@@ -19,20 +19,29 @@ def in_chord_order(piece: Piece) -> np.ndarray:
     return piece.pitch[np.lexsort((piece.pitch, chord))]
 
 
-def run_hashes(pitch: np.ndarray, length: int) -> np.ndarray:
-    """A hash of each run of `length` intervals."""
-    steps, runs = (np.diff(pitch) + 128).astype(np.uint64), max(len(pitch) - length, 0)
+def run_hashes(pitch: np.ndarray) -> np.ndarray:
+    """A hash of the intervals of each RUN notes."""
+    steps, runs = (np.diff(pitch) + 128).astype(np.uint64), max(len(pitch) - RUN + 1, 0)
     hashes = np.zeros(runs, np.uint64)
-    for offset in range(length):
+    for offset in range(RUN - 1):
         hashes = (hashes + steps[offset : offset + runs]) * np.uint64(0x9E3779B97F4A7C15)
     return hashes
+
+
+def is_telling(pitch: np.ndarray) -> np.ndarray:
+    """Which runs have enough different pitches to be more than a trill or a repeated chord."""
+    runs = np.sort(
+        pitch.astype(np.int16)[np.arange(len(pitch) - RUN + 1)[:, None] + np.arange(RUN)]
+    )
+    return np.count_nonzero(np.diff(runs), axis=1) + 1 >= _PITCHES
 
 
 def sketch(piece: Piece) -> np.ndarray:
     """(SKETCH,), padded with zeros."""
     notes = piece.pitched()
     lines = [in_chord_order(notes[notes.channel == n]) for n in np.unique(notes.channel)]
-    hashes = np.sort(np.concatenate([run_hashes(line, _RUN) for line in lines or [notes.pitch]]))
+    runs = [run_hashes(line)[is_telling(line)] for line in lines or [notes.pitch]]
+    hashes = np.sort(np.concatenate(runs))
     smallest = hashes[np.diff(hashes, prepend=np.uint64(0)) != 0][:SKETCH]
     return np.pad(smallest, (0, SKETCH - len(smallest)))
 

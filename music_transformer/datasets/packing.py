@@ -24,7 +24,7 @@ from music_transformer.machine import usable_cores
 from music_transformer.storage import cache_folder
 from music_transformer.tokens import make_tokenizer
 
-_READING = 3  # raise it when reading or packing changes, so that cached corpora are made again
+_READING = 4  # raise it when reading or packing changes, so that cached corpora are made again
 _SKETCHES, _OUTCOMES = "sketches.npy", "outcomes.json"
 _PARALLEL_FROM, _IN_FLIGHT = 100, 512  # pieces
 

@@ -108,16 +108,16 @@ def score_of(piece: Piece, origin: float = 0.0) -> Any:
     require(not long, f"too long: over {MOST_QUARTERS:,} quarter notes")
     require(len(piece) <= MOST_NOTES, f"too long: over {MOST_NOTES:,} notes")
     score, (changes, beats, unit) = Score(TICKS), _metres(piece, origin)
-    for metre in zip(changes.tolist(), beats.tolist(), unit.tolist(), strict=True):
-        score.time_signatures.append(TimeSignature(*metre))
     instrument, *columns = _notes(piece, origin, changes, unit)
+    tempo, last = piece.tempo, columns[0].max(initial=0)
+    for metre in np.array([changes, beats, unit]).T[changes <= last].tolist():
+        score.time_signatures.append(TimeSignature(*metre))
     for number in np.unique(instrument).tolist():
         score.tracks.append(track := Track("", max(number, 0), number == DRUMS))
         kinds = np.int32, np.int32, np.int8, np.int8
         own = (c[instrument == number].astype(t) for c, t in zip(columns, kinds, strict=True))
         track.notes = Note.from_numpy(*own)
 
-    tempo, last = piece.tempo, columns[0].max(initial=0)
     ticks = np.maximum(np.rint((tempo.tick / tempo.ticks_per_quarter - origin) * TICKS), 0)
     speeds = np.log(60 / (tempo.tick_length * tempo.ticks_per_quarter))
     levels = np.rint(np.interp(speeds, np.log(TEMPOS), np.arange(len(TEMPOS)))).astype(int)

@@ -61,5 +61,5 @@ def fitted(config: Config, notes: int) -> Config:
         config,
         model=replace(config.model, dropout=0.1),
         data=replace(config.data, transpose=6, stretch=0.15),
-        training=replace(config.training, average=0.1),
+        training=replace(config.training, average=0.1, calibrate=True),
     )

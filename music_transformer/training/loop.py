@@ -55,14 +55,15 @@ def train(
     def saved(validate: bool, *means: float) -> Report:
         finite = torch.stack([p.isfinite().all() for p in trainer.model.parameters()]).all()
         require(finite, _diverged(course))
-        loss, checkpoint = None, None
+        loss, temperature, checkpoint = None, 1.0, None
         if validate:
             course.validated_tokens = course.tokens
-            loss = validation.loss(trainer) if ranks.rank == 0 else None
+            loss, temperature = validation.loss(trainer) if ranks.rank == 0 else (None, 1.0)
         if course.best is None or (loss is not None and loss < course.best):
             course.best = loss
             facts = {"step": course.step, "tokens": course.tokens, "seconds": round(course.seconds)}
             checkpoint = Checkpoint.of(trainer.result, config, **facts, validation_loss=loss)
+            checkpoint = checkpoint.at_temperature(temperature)
         report = Report(replace(course), *means)
         return replace(report, validation_loss=loss, checkpoint=checkpoint, state=trainer.state())
 

@@ -3,7 +3,7 @@
 import io
 import pickle
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -62,16 +62,29 @@ def claim(folder: Path) -> Iterator[None]:
         held = FileLock(folder / LOCK).acquire(blocking=False)
     except Timeout as error:
         raise MusicTransformerError(f"{folder} is in use by another training process") from error
-    with held:
-        yield
+    try:
+        with held:
+            yield
+    except MusicTransformerError:
+        if _is_new(folder):  # so that the corrected command can have the same --out
+            (folder / LOCK).unlink(missing_ok=True)
+            with suppress(OSError):
+                folder.rmdir()
+        raise
+
+
+def _is_new(folder: Path) -> bool:
+    return all(path.name == LOCK for path in folder.iterdir())
 
 
 class Run:
     """Writes reports into a claimed folder, which is new or else the one that `saved` came from."""
 
     def __init__(self, folder: Path, saved: Saved, skipped: Sequence[str] = ()) -> None:
-        new = all(path.name == LOCK for path in folder.iterdir())
-        require(new or saved.trainer, f"{folder} already exists: choose a new folder for --out")
+        require(
+            _is_new(folder) or saved.trainer,
+            f"{folder} already exists: choose a new folder for --out",
+        )
         self.folder, self.saved = folder, replace(saved, trainer=None)
         remove_partials(folder)
         settings = yaml.safe_dump(asdict(saved.config), sort_keys=False)

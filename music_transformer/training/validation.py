@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 
 import numpy as np
+from torch.nn.functional import cross_entropy
 
 from music_transformer.config import Config
 from music_transformer.datasets.batches import Excerpt
 from music_transformer.datasets.corpus import Corpus
-from music_transformer.evaluation.loss import excerpt, token_losses
+from music_transformer.evaluation.loss import excerpt, log_probs
 from music_transformer.hardware import autocast
 from music_transformer.tokens import make_tokenizer
 from music_transformer.training.trainer import Trainer
 
 _STRETCH = 2048
+# Dropout and little data both leave a model too sure of itself, which a temperature undoes.
+_TEMPERATURES = 1.0, 1.05, 1.1, 1.2, 1.3, 1.4, 1.5, 1.6, 1.8, 2.0
 
 
 class Validation:
@@ -31,10 +34,17 @@ class Validation:
                 break
         self.tokens = config.training.validation_tokens - room
 
-    def loss(self, trainer: Trainer) -> float | None:
+    def loss(self, trainer: Trainer) -> tuple[float | None, float]:
+        """The loss, and the temperature that gives it: the best one, if the run calibrates."""
         if not self.walks:
-            return None
+            return None, 1.0
+        temperatures = _TEMPERATURES if trainer.config.calibrate else _TEMPERATURES[:1]
+        nats = np.zeros(len(temperatures))
         with autocast(trainer.device, trainer.precision):
-            nats = sum(token_losses(trainer.result.eval(), w.copy()).sum() for w in self.walks)
+            for walk in self.walks:
+                for scores, true in log_probs(trainer.result.eval(), walk.copy()):
+                    nats += [
+                        cross_entropy(scores / t, true).item() * len(true) for t in temperatures
+                    ]
         trainer.model.train()
-        return float(nats / self.tokens)
+        return float(nats.min() / self.tokens), temperatures[nats.argmin()]

@@ -7,27 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from making import CASES, CLEAN, ROOT, SMALL, untrained
+from making import CASES, CLEAN, QUICK, ROOT, band_bytes, command, tune_bytes, untrained
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from music_transformer import read_midi
-from music_transformer.cli.main import run
+from music_transformer.checkpoint import Checkpoint
 from music_transformer.cli.settings import presets
 from music_transformer.datasets import sources
-
-QUICK = [f"model.{key}={value}" for key, value in SMALL.items()] + ["training.steps=2"]
-
-
-@pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    untrained().save(tmp_path / "novice")
-
-
-def command(name, *arguments):
-    try:
-        return run(name, [str(argument) for argument in arguments])
-    except SystemExit as stop:
-        return stop.code
 
 
 def generate(*arguments):
@@ -43,6 +29,14 @@ def test_the_printed_seed_repeats_the_file_and_nothing_is_overwritten(capsys):
     first, second = sorted(Path("outputs").glob("*.mid"))
     assert first.read_bytes() == second.read_bytes()
     assert first.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_band_gets_the_band_model_and_the_output_says_so(capsys):
+    Path("band.mid").write_bytes(band_bytes())
+    assert command("generate", "--primer", "band.mid", "--bars", 1, "--plot", "--audio") == 0
+    assert "Model band" in capsys.readouterr().out and len(list(Path("outputs").iterdir())) == 3
+    assert command("generate", "--primer", CLEAN, "--bars", 1) == 0
+    assert "Model piano" in capsys.readouterr().out
 
 
 def test_out_is_replaced_but_its_neighbours_are_not():
@@ -64,8 +58,23 @@ def test_out_is_replaced_but_its_neighbours_are_not():
         (["--tempreature", 1], "--tempreature"),
         (["sampling.tempreature=1"], "choose from temperature"),
         (["--variations", 0], "variations"),
-        (["--checkpoint", "pianno"], "no such folder or bundled model (piano"),
+        (["--checkpoint", "pianno"], "no such folder or bundled model (band"),
         (["--checkpoint", "broken"], "damaged checkpoint"),
+        (["--primer", "song.mid", "--infill", "8:2"], "reversed"),
+        (["--primer", "song.mid", "--infill", "20:28"], "outside the song"),
+        (["--primer", "song.mid", "--infill", "nan:3"], "the span"),
+        (["--primer", "song.mid", "--infill", "soon"], "such as 20:28"),
+        (["--infill", "2:4"], "needs --primer"),
+        (["--melody", CASES / "valid" / "drums_only.mid"], "only drums"),
+        (["--melody", "song.mid"], "cannot accompany"),
+        (["--melody", "song.mid", "--out", "song.mid"], "is the melody"),
+        (["--melody", "song.mid", "--seconds", 3], "is for continuing"),
+        (["--primer", CASES / "valid" / "drums_only.mid"], "only drums"),
+        (["--bars", 2, "--seconds", 3], "not both"),
+        (["--instruments", "flute"], "no instruments"),
+        (["--instruments", "flut"], "try flute"),
+        (["--audio", "--soundfont", "song.mid"], "not a SoundFont"),
+        (["--audio", "--out", "x.wav"], "MIDI file itself"),
         (["--out", "novice"], "is a folder"),
         (["--out", "song.mid/new.mid"], "song.mid"),
     ],
@@ -74,7 +83,7 @@ def test_bad_input_gets_one_line(arguments, cause, capsys):
     shutil.copy(CLEAN, "song.mid")
     Path("broken").mkdir()
     Path("broken/model.safetensors").write_text("half a download")
-    assert generate(*arguments) != 0
+    assert command("generate", "--checkpoint", "novice", "--engine", "torch", *arguments) != 0
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line and Path("song.mid").read_bytes() == CLEAN.read_bytes()
 
@@ -96,8 +105,9 @@ def test_every_preset_trains_and_then_generates(preset, songs):
 
 def test_a_run_holds_its_record_and_is_never_overwritten(songs, capsys):
     assert command("train", "--data", songs, "--out", "run", *QUICK) == 0
-    files = {file.name: file.read_bytes() for file in Path("run").iterdir()}
-    assert set(files) == {
+    files = {file.name: file.read_bytes() for file in Path("run").iterdir() if file.is_file()}
+    assert set(files) - {".lock"} == {
+        "resume.pt",
         "config.yaml",
         "metrics.csv",
         "loss.png",
@@ -108,7 +118,39 @@ def test_a_run_holds_its_record_and_is_never_overwritten(songs, capsys):
     assert files["metrics.csv"].splitlines()[-1].startswith(b"2,")
     assert command("train", "--data", songs, "--out", "run", *QUICK) == 1
     assert "already exists" in capsys.readouterr().err
-    assert files == {file.name: file.read_bytes() for file in Path("run").iterdir()}
+    assert all(Path("run", name).read_bytes() == data for name, data in files.items())
+    board = EventAccumulator("run/tensorboard").Reload()
+    assert [point.step for point in board.Scalars("validation_loss")] == [1, 2]
+
+
+def test_the_folder_decides_the_tokenizer_unless_the_user_does(capsys):
+    Path("songs").mkdir()
+    Path("songs/a.mid").write_bytes(band_bytes())
+    assert command("train", "--data", "songs", "--out", "a", "tokenizer.bpe=20", *QUICK) == 0
+    kept = Checkpoint.load("a").config.tokenizer
+    assert kept.name == "remi" and len(kept.merges.split()) == 20
+    assert command("train", "--data", "songs", "--from", "a", "training.steps=1") == 0
+    assert "heard as piano" not in capsys.readouterr().out
+    assert command("train", "--data", "songs", "tokenizer=performance", *QUICK) == 0
+    assert "heard as piano" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["training.batch_size=100000000"], "lower training.batch_size"),
+        (["model.width=1000000"], "lower model.width"),
+        (["--from", "novice", "model.width=64"], "another shape"),
+        (["--from", "novice", "tokenizer=remi"], "has tokenizer=performance"),
+        (["data.test=true"], "never trained on"),
+        (["--resume"], "no run to resume"),
+        (["--resume", "--out", "novice"], "use --from"),
+    ],
+)
+def test_training_that_cannot_work_gets_one_line(arguments, cause, capsys):
+    assert command("train", "--data", CLEAN, *arguments) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line and not list(Path("runs").glob("*"))
 
 
 def test_with_no_data_it_takes_the_users_files_or_else_bach(songs, capsys, monkeypatch):
@@ -136,6 +178,19 @@ def test_evaluate_prints_the_mean_of_log_probs(songs, novice, capsys):
     assert result["tokens"] == len(scores) and result["nll"] == pytest.approx(
         -scores.mean(), abs=1e-4
     )
+    notes = sum(int((ids < 128).sum()) for ids in pieces)
+    assert result["bits_per_note"] == pytest.approx(-scores.sum() / np.log(2) / notes, rel=1e-4)
+    shifts = scores[np.concatenate(pieces) // 256 * (np.concatenate(pieces) < 356) > 0]
+    assert result["by_kind"]["shift"]["nll"] == pytest.approx(-shifts.mean(), abs=1e-4)
+
+
+def test_evaluate_shows_segments_and_samples_beside_the_real_music(capsys):
+    Path("long.mid").write_bytes(tune_bytes(0))
+    options = "--segments", "--samples", 1, "--seconds", 4, "--trained-on", "long.mid"
+    assert command("evaluate", "--checkpoint", "novice", "--data", "long.mid", *options) == 0
+    rows = {line[:24].strip(): line[24:].split() for line in capsys.readouterr().out.splitlines()}
+    assert rows["notes a second"][1] == "4.000" and rows["longest copy"] == ["0", "16"]
+    assert rows["0-512"][0] == rows["0-512"][1]
 
 
 def imports_torch(script, *arguments):

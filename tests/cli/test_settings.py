@@ -27,7 +27,7 @@ def test_a_sweep_is_every_combination():
     [
         ("model.layrs=2", "choose from layers, width"),
         ("modle=tiny", "choose from model, tokenizer"),
-        ("model=tinny", "choose from base"),
+        ("model=tinny", "choose from band"),
         ("model.norm=before", "choose from pre, post, none"),
         ("model.layers=two", "whole number"),
         ("model.layers=0", "at least 1"),
@@ -47,6 +47,8 @@ def test_a_sweep_is_every_combination():
         ("model.positions=none model.concatenate_positions=true", "needs positions"),
         ("model.window=4096", "training.memory=true"),
         ("data=maestro tokenizer=chorale", "grid"),
+        ("tokenizer.bpe=100", "needs tokenizer=remi"),
+        ("tokenizer=remi tokenizer.given=true", "needs tokenizer=performance"),
         ("training.device=cpu training.fused_attention=true", "needs CUDA"),
     ],
 )

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from making import CLEAN, small_config
 
-from music_transformer import PerformanceTokenizer, read_midi
-from music_transformer.datasets.batches import batches
-from music_transformer.datasets.corpus import open_corpus
+from music_transformer import PerformanceTokenizer, Piece, read_midi
+from music_transformer.datasets.batches import Batches
+from music_transformer.datasets.packing import open_corpus
+from music_transformer.tokens.flatten import flattened
 
 tokenizer = PerformanceTokenizer()
 
@@ -14,8 +15,14 @@ tokenizer = PerformanceTokenizer()
 def drawn(path, count, seed=0, pieces=None, data=None, **training):
     config = small_config(training=training, data=data)
     corpus = open_corpus(config.data, config.tokenizer, path)
-    found = list(islice(batches(config, corpus, pieces or range(len(corpus)), [seed]), count))
-    return {name: np.concatenate([batch[name] for batch in found], axis=1) for name in found[0]}
+    found = list(
+        islice(Batches(config, corpus, pieces or range(len(corpus)), [seed]).after(None), count)
+    )
+    return {
+        name: np.concatenate([batch[name] for batch in found], axis=1)
+        for name in found[0]
+        if name != "place"
+    }
 
 
 @pytest.mark.parametrize("memory", [False, True])
@@ -45,3 +52,30 @@ def test_only_the_given_pieces_are_drawn(songs):
 def test_the_seed_decides_the_batches(songs):
     first, again, other = (drawn(songs, 2, seed)["ids"] for seed in (1, 1, 2))
     assert np.array_equal(first, again) and not np.array_equal(first, other)
+
+
+@pytest.mark.parametrize("memory", [False, True])
+def test_batches_go_on_from_any_batchs_place(songs, memory):
+    config = small_config(training={"memory": memory, "segment": 150})
+    batches = Batches(config, open_corpus(config.data, config.tokenizer, songs), range(5), [0])
+    whole = list(islice(batches.after(None), 12))
+    for at in range(11):
+        following = next(batches.after(whole[at]["place"]))
+        assert all(np.array_equal(following[name], whole[at + 1][name]) for name in following)
+
+
+def test_workers_take_turns_at_the_same_crops(songs):
+    config = small_config()
+    batches = Batches(config, open_corpus(config.data, config.tokenizer, songs), range(5), [0])
+    alone, second = (list(islice(batches.after([2], *turn), 4)) for turn in ((0, 1), (1, 2)))
+    assert np.array_equal(second[1]["ids"], alone[3]["ids"])
+
+
+def test_a_flattened_performance_is_on_one_grid_with_whole_chords():
+    random = np.random.default_rng(0)
+    beats = np.repeat(np.cumsum(random.choice([1, 2, 4], 60)), 2)
+    start = np.sort(0.15 * beats + 0.2 * np.sin(beats / 9) + random.uniform(0, 0.02, 120))
+    flat = flattened(Piece.of(np.tile([48, 72], 60), start, start + 2), random)
+    written = np.diff(flat.start[::2]) / np.diff(beats[::2])
+    assert np.array_equal(flat.start[::2], flat.start[1::2]) and np.allclose(written, written[0])
+    assert (flat.end[:-2] <= flat.start[2:] + 1e-9).all()

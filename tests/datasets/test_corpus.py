@@ -1,17 +1,21 @@
 import json
 import shutil
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from making import CASES, CLEAN, midi_bytes, note
+from making import CASES, CLEAN, SCORE, midi_bytes, note, tune_bytes
 
 from music_transformer import MusicTransformerError, PerformanceTokenizer, Piece, read_midi
 from music_transformer.config import DataConfig, TokenizerConfig
-from music_transformer.datasets.corpus import Corpus, _pack, _unpack, build_corpus, open_corpus
+from music_transformer.datasets import sources
+from music_transformer.datasets.corpus import Corpus
+from music_transformer.datasets.packing import build_corpus, open_corpus
 from music_transformer.datasets.sources import list_pieces
 from music_transformer.tokens import ChoraleTokenizer
+from music_transformer.tokens.notes import pack, unpack
 
 tokenizer = PerformanceTokenizer()
 
@@ -24,7 +28,7 @@ def corpus_of(path, name="folder", tokens="performance"):
 def test_packing_changes_no_token(times):
     start, length = np.array(times).T * 24 * (1 / 960)  # many fall on the edge of a step
     piece = tokenizer.prepare(Piece.of(np.arange(len(start)) % 5, start, start + length))
-    stored = _unpack(list(_pack(piece)))
+    stored = unpack(list(pack(piece)))
     assert np.array_equal(tokenizer.encode_prepared(stored), tokenizer.encode_prepared(piece))
 
 
@@ -40,7 +44,7 @@ def test_an_untidy_folder_gives_its_pieces_and_the_cause_of_each_skip(tmp_path):
         "only drums",
         "the same n",
     ]
-    assert np.array_equal(tokenizer.encode_prepared(corpus[0]), tokenizer.encode(read_midi(CLEAN)))
+    assert np.array_equal(tokenizer.unpack(corpus[0]), tokenizer.encode(read_midi(CLEAN)))
 
 
 def test_the_cache_is_used_until_a_file_changes_and_can_travel(tmp_path):
@@ -49,8 +53,8 @@ def test_the_cache_is_used_until_a_file_changes_and_can_travel(tmp_path):
     assert corpus_of(tmp_path).folder == first.folder
     moved = shutil.copytree(first.folder, tmp_path / "moved")
     song.write_bytes(midi_bytes(*note(62, 0, 200)))
-    assert corpus_of(tmp_path)[0].pitch.tolist() == [62]
-    assert corpus_of(moved)[0].pitch.tolist() == [60] and not first.folder.exists()
+    assert unpack(corpus_of(tmp_path)[0]).pitch.tolist() == [62]
+    assert unpack(corpus_of(moved)[0]).pitch.tolist() == [60] and not first.folder.exists()
 
 
 def test_worker_processes_build_the_same_corpus(songs, tmp_path):
@@ -82,7 +86,7 @@ def test_jsb_gives_its_grid_as_tokens(tmp_path):
     (tmp_path / "Jsb16thSeparated.json").write_text(json.dumps(splits))
     corpus = corpus_of(tmp_path, "jsb", "chorale")
     assert len(corpus) == 2
-    assert ChoraleTokenizer().encode_prepared(corpus[0]).tolist() == [72, 67, 64, 128, *steps[1]]
+    assert ChoraleTokenizer().unpack(corpus[0]).tolist() == [72, 67, 64, 128, *steps[1]]
 
 
 def test_a_chorale_of_music21_is_read_with_its_ties():
@@ -99,9 +103,65 @@ def test_a_chorale_of_music21_is_read_with_its_ties():
         (CASES.parent / "nn", "folder", "no MIDI files"),
         (CASES, "maestro", "no maestro"),
         (CLEAN, "jsb", "not the JSB"),
-        (None, "maestro", "needs --data"),
+        (None, "folder", "give --data"),
+        (CASES, "pop909", "no songs of POP909"),
     ],
 )
 def test_unusable_data_is_refused(path, name, cause):
     with pytest.raises(MusicTransformerError, match=cause):
         corpus_of(path, name)
+
+
+def test_a_zip_gives_what_its_folder_gives_and_may_lie_in_a_folder(songs, tmp_path):
+    archive = shutil.make_archive(tmp_path / "Mes chansons, é", "zip", songs)
+    assert corpus_of(tmp_path / archive).digests == corpus_of(songs).digests
+    with ZipFile(archive, "a") as opened:
+        opened.writestr("__MACOSX/._pedal.mid", b"\0\5\26\7")
+        opened.writestr("score.MusicXML", SCORE)
+        opened.writestr("other.xml", "<html/>")
+    (tmp_path / "half.zip").write_bytes((tmp_path / archive).read_bytes()[:99])
+    (tmp_path / "loop").symlink_to(tmp_path)
+    (tmp_path / "gone.mid").symlink_to(tmp_path / "nowhere")
+    corpus = corpus_of(tmp_path)
+    causes = dict(line.split("/")[-1].split(": ")[:2] for line in corpus.skipped)
+    assert len(corpus) == 6 and causes == {
+        "._pedal.mid": "not MIDI",
+        "other.xml": "not MusicXML that can be played",
+        "gone.mid": "not a file, or a link that leads nowhere",
+        "half.zip": "damaged zip",
+    }
+
+
+def test_only_files_that_changed_are_read_again(tmp_path, monkeypatch):
+    for name, seed in (("a", 0), ("b", 0), ("c", 1)):
+        (tmp_path / f"{name}.mid").write_bytes(tune_bytes(seed))
+    (tmp_path / "bad.mid").write_text("no")
+    corpus_of(tmp_path)
+    (tmp_path / "a.mid").unlink()  # so its duplicate takes over
+    (tmp_path / "d.mid").write_bytes(tune_bytes(2))
+    read, original = [], sources.open_data
+    monkeypatch.setattr(sources, "open_data", lambda *a: read.append(a[0]) or original(*a))
+    again = corpus_of(tmp_path)
+    assert read == [tune_bytes(2)] and again.names == ("b.mid", "c.mid", "d.mid")
+    assert len(again.skipped) == 1
+    assert np.array_equal(tokenizer.unpack(again[0]), tokenizer.encode(read_midi(tune_bytes(0))))
+
+
+@pytest.mark.parametrize("tokens", ["performance", "remi"])
+def test_versions_of_a_song_never_straddle_the_split(tmp_path, tokens):
+    for song in range(10):
+        versions = {}, {"moved": 3, "step": 200}, {"notes": 120}
+        for i, version in enumerate(versions):
+            (tmp_path / f"{song} v{i}.mid").write_bytes(tune_bytes(song, **version))
+    corpus = corpus_of(tmp_path, tokens=tokens)
+    training, validation = ({corpus.names[i][0] for i in side} for side in corpus.split(0.3))
+    assert len(corpus) == 30 and len(validation) == 3 and not training & validation
+
+
+def test_pop909_is_split_by_number_and_its_test_songs_come_only_when_asked(tmp_path):
+    with ZipFile(archive := tmp_path / "POP909.zip", "w") as opened:
+        for i, name in enumerate(["809/809", "810/810", "860/860", "809/versions/809-v1"]):
+            opened.writestr(f"POP909/{name}.mid", tune_bytes(i))
+    assert corpus_of(archive, "pop909").splits == ("train", "validation")
+    test = open_corpus(DataConfig("pop909", test=True), TokenizerConfig(), archive)
+    assert test.names == ("POP909/860/860.mid",) and test.split(0.1) == ([], [0])

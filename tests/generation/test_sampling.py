@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from music_transformer import MusicTransformerError, Sampling
+from music_transformer import MusicTransformerError, PerformanceTokenizer, Sampling
+from music_transformer.generation.anchor import Anchor
 from music_transformer.generation.sampling import draw
 
 PROBABILITIES = np.array([0.05, 0.25, 0.4, 0.1, 0.2])
@@ -35,3 +36,13 @@ def test_tokens_come_as_often_as_the_settings_say(settings, weights):
 def test_a_model_that_gives_nan_is_reported():
     with pytest.raises(MusicTransformerError, match="not finite"):
         draw(np.full((1, 5), np.nan), ALLOWED, Sampling(), np.random.default_rng(0))
+
+
+def test_the_anchor_pulls_back_to_what_the_piece_has_mostly_done():
+    traits, low, high = PerformanceTokenizer.traits, [48, 52, 55, 300], [85, 90, 258]
+    anchor = Anchor(traits, 1, np.tile(low, 300), rows=2)
+    assert abs(anchor.bias).max() < 0.02
+    for tokens in zip(low * 75, high * 100, strict=True):
+        anchor.add(np.array(tokens))
+    steady, strayed = anchor.select(np.array([0, 1])).bias
+    assert abs(steady).max() < 0.02 and strayed[low].min() > 0.5 and strayed[high].max() < -0.5

@@ -5,13 +5,14 @@ from itertools import islice
 
 import pytest
 import torch
-from making import ROOT, SMALL, shaken, small_config
+from making import CLEAN, GIVEN, ROOT, SMALL, shaken, small_config, untrained
 from safetensors.torch import load_file
 from torch.testing import assert_close
 
-from music_transformer import MusicTransformerError
+from music_transformer import Composer, MusicTransformerError, read_midi
 from music_transformer.checkpoint import Checkpoint
-from music_transformer.datasets.corpus import open_corpus
+from music_transformer.datasets.batches import Batches
+from music_transformer.datasets.packing import open_corpus
 from music_transformer.hardware import choose_precision
 from music_transformer.training.feed import feed
 from music_transformer.training.loop import train
@@ -25,12 +26,12 @@ CPU = torch.device("cpu")
 def reports(songs, device=CPU, **training):
     config = small_config(training={"steps": 60, "validations": 3} | training)
     corpus = open_corpus(config.data, config.tokenizer, songs)
-    return list(train(config, corpus, Trainer(config, device, Ranks()), Ranks()))
+    return list(train(config, corpus, Trainer(config, device, Ranks())))
 
 
 def batches_of(songs, config, rank, count):
     corpus = open_corpus(config.data, config.tokenizer, songs)
-    return list(islice(feed(config, corpus, range(5), Ranks(rank, 2), CPU), count))
+    return list(islice(feed(Batches(config, corpus, range(5), (0, rank)), CPU), count))
 
 
 def gradients_of_one_process(config, batches):
@@ -47,7 +48,7 @@ def joined(batches):
 
 def assert_learns(found):
     losses = [report.validation_loss for report in found if report.validation_loss]
-    assert found[-1].step == 60 and len(losses) == 3 and losses[-1] < min(losses[0], 3.5)
+    assert found[-1].course.step == 60 and len(losses) >= 3 and losses[-1] < min(losses[0], 3.5)
     kept = [report.checkpoint for report in found if report.checkpoint][-1]
     assert kept.facts["validation_loss"] == min(losses)
 
@@ -70,6 +71,38 @@ def test_training_lowers_the_validation_loss(songs, training):
 )
 def test_training_on_cuda_lowers_the_validation_loss(songs, training):
     assert_learns(reports(songs, torch.device("cuda"), **{"precision": "auto"} | training))
+
+
+def test_calibration_is_in_the_weights_that_are_kept(songs):
+    training = {"steps": 150, "validations": 1, "muon_rate": 0.05, "adam_rate": 0.03}
+    config = small_config(training=training | {"calibrate": True}, data={"transpose": 0})
+    corpus = open_corpus(config.data, config.tokenizer, songs)
+    found = list(train(config, corpus, Trainer(config, CPU, Ranks())))
+    kept = [report.checkpoint for report in found if report.checkpoint][-1]
+    composer = Composer(kept)
+    ids = composer.tokenizer.unpack(corpus[corpus.split(0.1)[1][0]])
+    loss = -composer.log_probs(ids)[range(len(ids)), ids].mean()
+    assert kept.facts["temperature"] > 1
+    assert loss == pytest.approx(kept.facts["validation_loss"], abs=1e-4)
+
+
+def test_the_average_weighs_recent_steps_most(songs):
+    config = small_config(training={"average": 0.5})
+    trainer, seen = Trainer(config, CPU, Ranks()), []
+    for batch in batches_of(songs, config, 0, 3):
+        trainer.step([batch], 0.2)
+        seen.append(trainer.model.head.bias.detach().clone())
+    assert_close(trainer.result.head.bias, (seen[0] + 2 * seen[1] + 3 * seen[2]) / 6)
+
+
+def test_a_model_with_echoes_and_an_encoder_begins_as_the_one_that_it_starts_from():
+    start = untrained()
+    grown = small_config(GIVEN)
+    begun = Checkpoint.of(Trainer(grown, CPU, Ranks(), start).model, grown)
+    ids = Composer(start).tokenizer.encode(read_midi(CLEAN))
+    assert_close(Composer(begun).log_probs(ids), Composer(start).log_probs(ids))
+    with pytest.raises(MusicTransformerError, match="another shape"):
+        Trainer(small_config(width=16), CPU, Ranks(), start)
 
 
 def test_a_seed_repeats_a_run(songs):

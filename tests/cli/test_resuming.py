@@ -1,0 +1,141 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from making import QUICK, ROOT, command
+from torch.testing import assert_close
+
+from music_transformer.checkpoint import Checkpoint
+from music_transformer.cli import follow
+from music_transformer.training.run import STATE, Saved, claim
+from music_transformer.training.trainer import Trainer
+
+SHORT = *QUICK, "training.segment=32", "training.batch_size=2", "training.steps=12"
+
+
+@pytest.fixture(autouse=True)
+def no_sample(monkeypatch):
+    monkeypatch.setattr(follow, "_conclude", lambda *_: None)
+
+
+def after_step(monkeypatch, number, action):
+    step = Trainer.step
+
+    def stepped(trainer, *arguments):
+        loss = step(trainer, *arguments)
+        if trainer.steps == number and not done:
+            done.append(action(trainer))
+        return loss
+
+    done = []
+    monkeypatch.setattr(Trainer, "step", stepped)
+
+
+def assert_same_run(one, other):
+    states = [Saved.load(Path(folder)).trainer for folder in (one, other)]
+    for part in ("model", "result", "optimizers", "ranks"):
+        assert_close(states[0][part], states[1][part], rtol=0, atol=0)
+    assert Checkpoint.load(one).fingerprint() == Checkpoint.load(other).fingerprint()
+
+
+@pytest.mark.parametrize(
+    ("number", "settings"),
+    [
+        (signal.SIGINT, ["model.dropout=0.2", "training.average=0.3", "training.accumulate=2"]),
+        (signal.SIGTERM, ["training.memory=true", "training.segment=8", "training=adamw"]),
+        (signal.SIGINT, ["training.precision=fp16", "training.workers=2", "tokenizer=remi"]),
+    ],
+)
+def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(songs, monkeypatch, number, settings):
+    assert command("train", "--data", songs, "--out", "whole", *SHORT, *settings) == 0
+    after_step(monkeypatch, 5, lambda _: signal.raise_signal(number))
+    assert command("train", "--data", songs, "--out", "runs/a", *SHORT, *settings) == 128 + number
+    assert Saved.load(Path("runs/a")).course.step == 5 and Checkpoint.load("runs/a")
+    assert command("train", "--resume") == 0
+    assert_same_run("whole", "runs/a")
+
+
+KILLED = """
+import os, signal, sys
+from music_transformer.cli.main import run
+sync, calls = os.fsync, []
+def fsync(file):
+    calls.append(os.fstat(file).st_size)
+    if sum(size > 100_000 for size in calls) == int(sys.argv[1]):
+        os.ftruncate(file, calls[-1] // 2)
+        os.kill(os.getpid(), signal.SIGKILL)
+os.fsync = fsync
+run("train", sys.argv[2:])
+"""
+
+
+@pytest.mark.parametrize("save", [3, 4], ids=["checkpoint", "state"])
+def test_a_kill_in_the_middle_of_a_save_loses_nothing(songs, save):
+    line = [sys.executable, "-c", KILLED, str(save), "--data", str(songs), "--out", "run", *SHORT]
+    killed = subprocess.run(line, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True)
+    assert killed.returncode == -signal.SIGKILL and list(Path("run").glob(".*.partial"))
+    assert Checkpoint.load("run").facts["step"] == (0 if save == 3 else 3)
+    assert command("train", "--resume", "--out", "run") == 0
+    assert command("train", "--data", songs, "--out", "whole", *SHORT) == 0
+    assert_same_run("whole", "run")
+    steps = [line.split(",")[0] for line in Path("run/metrics.csv").read_text().splitlines()]
+    assert len(steps) == len(set(steps)) and not list(Path("run").glob(".*.partial"))
+
+
+def test_a_full_disk_stops_the_run_with_its_last_save_whole(songs, monkeypatch, capsys):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as disk:
+        after_step(disk, 6, lambda _: disk.setattr(os, "fsync", full))
+        assert command("train", "--data", songs, "--out", "run", *SHORT) == 1
+    assert "No space left" in capsys.readouterr().err
+    assert (
+        Saved.load(Path("run")).course.step == 5
+        and command("train", "--resume", "--out", "run") == 0
+    )
+
+
+def test_a_loss_that_is_not_finite_leaves_the_last_good_weights(songs, monkeypatch, capsys):
+    after_step(monkeypatch, 8, lambda trainer: trainer.model.head.bias.data.fill_(torch.nan))
+    assert command("train", "--data", songs, "--out", "run", *SHORT) == 1
+    assert "not finite" in capsys.readouterr().err
+    assert all(p.isfinite().all() for p in Checkpoint.load("run").build().parameters())
+    assert command("train", "--resume", "--out", "run", "training.adam_rate=0.001") == 0
+
+
+def test_running_out_of_memory_names_the_setting(songs, monkeypatch, capsys):
+    after_step(monkeypatch, 1, lambda _: torch.empty(2**60, dtype=torch.int8))
+    assert command("train", "--data", songs, *SHORT) == 1
+    assert "out of memory: lower" in capsys.readouterr().err
+
+
+def test_a_finished_run_is_extended_only_when_asked(songs, capsys):
+    assert command("train", "--data", songs, "--out", "run", *SHORT) == 0
+    stored = Path("run", STATE).read_bytes()
+    refusals = {
+        "": "has finished",
+        "training.steps=7": "12 steps",
+        "model.layers=5": "cannot change",
+    }
+    for line, cause in refusals.items():
+        assert command("train", "--resume", "--out", "run", *line.split()) == 1
+        assert cause in capsys.readouterr().err and Path("run", STATE).read_bytes() == stored
+    before = Saved.load(Path("run"))
+    assert command("train", "--resume", "--out", "run", "training.steps=20") == 0
+    after = Saved.load(Path("run"))
+    assert after.course.step == 20
+    assert not torch.equal(*(saved.trainer["model"]["head.bias"] for saved in (before, after)))
+    assert command("train", "--resume", "--out", "run", "--minutes", 0.005) == 0
+    assert Saved.load(Path("run")).course.seconds >= after.course.seconds + 0.3
+
+
+def test_two_processes_cannot_share_a_run(songs, capsys):
+    assert command("train", "--data", songs, "--out", "run", *SHORT) == 0
+    with claim(Path("run")):
+        assert command("train", "--resume", "--out", "run", "--minutes", 1) == 1
+    assert "in use by another" in capsys.readouterr().err

@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+from making import CASES, CLEAN, GIVEN, ROOT, band_bytes, midi_bytes, note, rows, untrained
+
+from music_transformer import Composer, MusicTransformerError, Piece, read_midi
+from music_transformer.config import DataConfig
+from music_transformer.evaluation.given import fit
+from music_transformer.evaluation.loss import excerpt, token_losses
+from music_transformer.midi.events import MidiFile
+from music_transformer.midi.parts import melody_part
+from music_transformer.tokens.given import Given, GivenState
+
+LINE = [64, 64, 65, 67, 67, 65, 64, 62, 60, 60, 62, 64, 64, 62, 62, 62] * 2
+TUNE = midi_bytes(
+    *(e for i, p in enumerate(LINE) for e in note(p + 12, 900 + 500 * i, 1380 + 500 * i))
+)
+
+
+@pytest.fixture(scope="module")
+def helper():
+    return Composer(untrained(tokenizer=GIVEN), engine="torch")
+
+
+def events_of(data, keep=lambda events: slice(None)):
+    events = MidiFile.from_bytes(data).events
+    events = events[events["status"] != 0xFF]
+    return sorted(events[keep(events)][["track", "tick", "status", "a", "b"]].tolist())
+
+
+def test_the_melody_keeps_every_event_and_gets_a_new_piano_track(helper):
+    result = helper.accompany(TUNE, seed=0)
+    new = result.piece[result.is_new]
+    assert events_of(result.data, lambda events: events["track"] == 0) == events_of(TUNE)
+    assert set(zip(new.track, new.channel, new.program, strict=True)) == {(1, 1, 0)}
+    assert 0.88 <= new.start[0] < 2 and 15 < new.duration <= 17.9
+    assert result.to_pretty_midi().instruments[1].name == "Accompaniment"
+
+
+def test_a_file_of_several_tracks_needs_one_chosen_and_the_others_fall_silent(helper):
+    with pytest.raises(MusicTransformerError, match=r"--track \(1 Electric Bass .*, 2 Flute\)"):
+        helper.accompany(band_bytes(2))
+    first, again = (helper.accompany(band_bytes(2), track=name, seed=0) for name in (2, "FLUTE"))
+    assert first.data == again.data
+    assert set(first.piece[~first.is_new].instrument) == {-1, 73}
+
+
+@pytest.mark.parametrize("name", ["valid/pedal.mid", "same/tempo_changes.mid", "same/tpq_24.mid"])
+@pytest.mark.parametrize("span", [(0, 2), (3.3, 6.1)])
+def test_a_rewritten_span_changes_nothing_outside_it(helper, name, span):
+    song, data = read_midi(CASES / name), (CASES / name).read_bytes()
+    first, stop = np.ceil(song.tempo.ticks(span) - 1e-4)
+    results = helper.infills(CASES / name, *span, 2, seed=0)
+    assert results[0].data != results[1].data
+
+    def others(events):
+        return (events["status"] >= 0xA0) & ((events["tick"] < first) | (events["tick"] >= stop))
+
+    for result in results:
+        new, kept = result.piece[result.is_new], result.piece[~result.is_new]
+        outside = song[(song.start < span[0]) | (song.start >= span[1] - 1e-9)]
+        assert rows(kept) == rows(outside) and events_of(result.data, others) == events_of(
+            data, others
+        )
+        assert np.array_equal(
+            kept.release[kept.start >= span[1]], song.release[song.start >= span[1]]
+        )
+        assert len(new) and span[0] <= new.start[0] and new.release.max() <= span[1]
+
+
+def test_the_decoder_sees_given_notes_by_its_clock_and_only_those_near(helper):
+    ids = helper.tokenizer.encode(read_midi(CLEAN))[:60]  # under three seconds
+    melody = read_midi(TUNE)
+
+    def losses(changed):
+        pitch = melody.pitch + (np.arange(len(melody)) == changed)
+        given = Given.melody(Piece.of(pitch, melody.start, melody.end))
+        return token_losses(helper.model, excerpt(helper.config, ids, 0, GivenState(given)))
+
+    assert np.array_equal(losses(None), losses(20)) and losses(None)[0] != losses(7)[0]
+    assert losses(None)[0] == losses(9)[0] and losses(None)[-1] != losses(9)[-1]
+
+
+@pytest.mark.parametrize("engine", ["torch", "onnx"])
+def test_sampling_sees_what_training_sees(engine):
+    composer = Composer(untrained(tokenizer=GIVEN), engine=engine)
+    ids, given = composer.tokenizer.encode(read_midi(CLEAN))[:90], Given.melody(read_midi(TUNE))
+    whole = token_losses(composer.model, excerpt(composer.config, ids, 0, GivenState(given)))
+    session, steps = composer.session(), []
+    session._state = GivenState(given)
+    session.feed(ids[:70])
+    for token in ids[70:]:
+        steps.append(-session.log_probs()[token])
+        session.feed([token])
+    np.testing.assert_allclose(steps, whole[70:], atol=1e-4 if engine == "torch" else 0.15)
+
+
+def test_lessons_leave_the_melody_to_the_encoder(helper):
+    song, random = read_midi(band_bytes()), np.random.default_rng(0)
+    assert melody_part(song) == 3 * 16 + 5 and melody_part(read_midi(TUNE)) is None
+    columns, kinds = list(helper.tokenizer.pack(song)), set()
+    for _ in range(40):
+        ids, state = helper.tokenizer.varied(columns, DataConfig(transpose=0), random)
+        shown = state.given.notes[state.given.notes[:, -1] > 0, 2]
+        kinds.add((ids[ids < 128].max() >= 70, len(shown) and shown.min() >= 70))
+    assert {(False, True), (True, False)} <= kinds and (True, True) not in kinds
+
+
+def test_the_bundled_piano_hands_over_to_a_partner_that_listens():
+    composer, melody = Composer.load("piano"), read_midi(TUNE)
+    results = composer.accompaniments(TUNE, 4, seed=0)
+    fits = [
+        [fit(melody.transposed(by), r.piece[r.is_new])["harmonic_fit"] for r in results]
+        for by in (0, 1)
+    ]
+    assert results[0].model == "partner" and np.mean(fits[0]) > np.mean(fits[1]) + 0.15
+    assert composer.infill(ROOT / "data" / "primer.mid", 6, 10, seed=0).is_new.sum() > 4
