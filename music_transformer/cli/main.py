@@ -9,9 +9,10 @@ from typing import NoReturn
 from music_transformer.errors import MusicTransformerError
 
 COMMANDS = {
-    "generate": "continue a MIDI file, or compose from nothing",
+    "generate": "continue a MIDI file, accompany a melody or rewrite a span",
     "train": "learn from a folder of MIDI files",
-    "evaluate": "measure a model's loss",
+    "evaluate": "measure a model's loss, and its samples",
+    "studio": "compose on a page in your browser",
 }
 
 

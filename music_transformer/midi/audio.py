@@ -34,14 +34,19 @@ def read_soundfont(path: str | os.PathLike[str] | None) -> bytes:
     return data
 
 
-def _playable(data: bytes) -> bytes:
+def _playable(data: bytes, start: float, stop: float) -> bytes:
     """One track in milliseconds, which lasts for the tail: the renderer stops at the last event."""
     file, piece = open_data(data)
-    end = piece.release.max()
+    end = min(piece.release.max(), stop) - start
     require(end <= MAX_MINUTES * 60, f"too long for audio: the limit is {MAX_MINUTES} minutes")
     events = file.events[file.events["status"] < midi.SYSEX]
     events = events[np.argsort(events["tick"], kind="stable")]
-    events["tick"], events["track"] = np.rint(1000 * piece.tempo.seconds(events["tick"])), 0
+    events["tick"], events["track"] = (
+        np.rint(1000 * (piece.tempo.seconds(events["tick"]) - start)),
+        0,
+    )
+    events = events[(events["tick"] >= 0) | (events["status"] >= midi.CONTROL)]
+    events["tick"] = np.maximum(events["tick"], 0)
     events["a"], events["b"] = np.minimum(events["a"], 127), np.minimum(events["b"], 127)
     last, controls = round(1000 * end), midi.CONTROL | np.arange(16)
     ending = [make_events(last, 0, controls, a, 0) for a in (midi.SUSTAIN, midi.ALL_NOTES_OFF)]
@@ -49,12 +54,16 @@ def _playable(data: bytes) -> bytes:
     return MidiFile.blank().with_added(events[events["tick"] <= last], *ending).to_bytes()
 
 
-def render(data: bytes, soundfont: str | os.PathLike[str] | None = None) -> bytes:
-    """A 16-bit stereo WAV file at a normal level."""
+def render(
+    data: bytes,
+    soundfont: str | os.PathLike[str] | None = None,
+    span: tuple[float, float] = (0, np.inf),
+) -> bytes:
+    """A 16-bit stereo WAV file at a normal level, of the notes that start in `span`."""
     from midirenderer import render_wave_from
 
     try:
-        rendered = render_wave_from(read_soundfont(soundfont), _playable(data))
+        rendered = render_wave_from(read_soundfont(soundfont), _playable(data, *span))
     except RuntimeError as error:
         raise MusicTransformerError(f"{soundfont or 'audio'}: {error}") from error
     with wave.open(io.BytesIO(rendered)) as source:

@@ -40,15 +40,19 @@ def piano_roll(piece: Piece, is_new: np.ndarray | None = None) -> "Figure":
     strips = 1 + bool(notes.is_drum.any())
     axes = figure.subplots(strips, sharex=True, squeeze=False, height_ratios=[4, 1][:strips])[:, 0]
     keys = [Patch(color=c, label=name) for c, name in ((_GIVEN, "Given"), (_NEW, "New"))]
-    colours, keys = np.where(is_new[:, None], _NEW, _GIVEN), keys[bool(is_new.all()) :]
+    colours, keys = (
+        np.where(is_new[:, None], _NEW, _GIVEN),
+        keys[bool(is_new.all()) : 1 + bool(is_new.any())],
+    )
     if len(new_instruments := np.unique(notes.instrument[is_new])) > 1 or len(instruments) > 2:
         palette = colormaps["tab20"](np.r_[0:20:2, 1:20:2])[np.arange(len(instruments)) % 20, :3]
         colours = np.where(is_new[:, None], palette[which], 0.55 * palette[which] + 0.25)
         named = zip(palette, instruments[:_MOST_NAMED].tolist(), strict=False)
         keys = [Patch(color=tuple(c), label=instrument_name(number)) for c, number in named]
-        for strip in axes:
-            tint = strip.axvspan(first, last, color=_NEW, alpha=0.07, linewidth=0, label="New")
-        keys.insert(0, tint)
+        if is_new.any():
+            keys.insert(0, Patch(color=_NEW, alpha=0.15, label="New"))
+            for strip in axes:
+                strip.axvspan(first, last, color=_NEW, alpha=0.07, linewidth=0)
     elif len(new_instruments):
         keys[-1].set_label(f"New: {instrument_name(new_instruments[0])}")
     colours = np.column_stack([colours, 0.25 + 0.75 * notes.velocity / 127])

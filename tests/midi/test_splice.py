@@ -107,7 +107,6 @@ def test_a_bend_a_fade_and_a_late_pedal_do_not_reach_the_new_notes():
 @pytest.mark.parametrize(
     ("name", "seconds", "cause"),
     [
-        ("drums_only", None, "only drums"),
         ("leading_silence", 10, "no notes in its first 10 seconds"),
         ("pedal", -1, "cannot be cut"),
         ("pedal", float("nan"), "cannot be cut"),

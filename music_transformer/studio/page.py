@@ -1,0 +1,185 @@
+"""The page. Whatever comes from a user's file is shown in text boxes and lists, never as markup."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from music_transformer.errors import MusicTransformerError
+from music_transformer.midi.parts import melody_part, part_names
+from music_transformer.studio import desk as work
+from music_transformer.studio.desk import Desk, Wish
+from music_transformer.studio.exhibits import Exhibits
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries the example inside the package; a checkout has it in data/.
+EXAMPLE = next(
+    p for p in (_PACKAGE / "primer.mid", _PACKAGE.parent / "data/primer.mid") if p.exists()
+)
+_SLOTS, _PROGRESS_STEP = 4, 0.02
+_PROGRESS = gr.Progress()  # as a default, it asks Gradio for the real one
+
+Updates = dict[Any, Any]
+
+
+def _sentence(error: MusicTransformerError) -> str:
+    text = str(error).replace("with --track", "in the list")
+    return f"Not done: {text}"
+
+
+class Page:
+    def __init__(self, exhibits: Exhibits, folders: list[Path]) -> None:
+        self.exhibits, self.folders = exhibits, folders
+        with gr.Blocks(title="Music Transformer", analytics_enabled=False) as self.blocks:
+            self.desk = gr.State(Desk())
+            gr.Markdown("# Music Transformer")
+            with gr.Row():
+                with gr.Column(scale=1, min_width=300):
+                    self._controls()
+                with gr.Column(scale=3):
+                    self._results()
+            self._wire()
+
+    def _controls(self) -> None:
+        self.upload = gr.File(label="MIDI or MusicXML, up to 16 MB", height=130)
+        self.example = gr.Button("Take the example", size="md")
+        self.mode = gr.Radio(list(work.MODES), value=work.CONTINUE, label="What to do")
+        self.seconds = gr.Slider(2, 120, 20, step=1, label="Seconds of new music")
+        self.track = gr.Dropdown([], label="The melody's track", visible=False)
+        with gr.Row(visible=False) as self.span:
+            self.start = gr.Number(4, label="From second", min_width=100)
+            self.stop = gr.Number(8, label="To second", min_width=100)
+        self.temperature = gr.Slider(0.7, 1.3, 1.0, step=0.05, label="Adventurousness")
+        self.count = gr.Slider(1, _SLOTS, 2, step=1, label="Variations")
+        self.model = gr.Dropdown(work.models(self.folders), value=work.AUTOMATIC, label="Model")
+        with gr.Row():
+            self.go = gr.Button("Compose", variant="primary", min_width=100)
+            self.cancel = gr.Button("Cancel", interactive=False, min_width=100)
+
+    def _results(self) -> None:
+        welcome = "Drop a file, take the example, or press Compose to start from nothing."
+        self.status = gr.Textbox(welcome, show_label=False, interactive=False, elem_id="status")
+        self.cards = [self._card("Your song", "Undo", "song")]
+        for n in range(1, _SLOTS + 1):
+            self.cards.append(self._card(f"Variation {n}", "Keep and go on", f"variation-{n}"))
+
+    @staticmethod
+    def _card(title: str, action: str, name: str) -> tuple[Any, ...]:
+        with gr.Group(visible=False, elem_id=name) as card:
+            roll = gr.Image(show_label=False, interactive=False, buttons=[], format="png")
+            with gr.Row(equal_height=True):
+                sound = gr.Audio(label=title, interactive=False, buttons=["download"], scale=4)
+                with gr.Column(scale=1, min_width=160):
+                    button, download = gr.Button(action), gr.DownloadButton("Download MIDI")
+        return card, roll, sound, download, button
+
+    def _wire(self) -> None:
+        shown = [self.status, self.track, self.upload, self.go, self.cancel]
+        shown += [part for card in self.cards for part in card[:4]]
+        quiet: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
+
+        def on(event: Callable[..., Any], change: Callable[..., None], *inputs: Any) -> None:
+            event(partial(self._changed, change), [self.desk, *inputs], shown, **quiet)
+
+        on(self.upload.upload, lambda desk, path: desk.open(Path(path)), self.upload)
+        on(self.example.click, lambda desk: desk.open(EXAMPLE))
+        on(self.cards[0][-1].click, Desk.undo)
+        for number, card in enumerate(self.cards[1:]):
+            on(card[-1].click, partial(Desk.keep, number=number))
+        wish = [self.mode, self.model, self.seconds, self.start, self.stop, self.track]
+        wish += [self.temperature, self.count]
+        # Tabs take turns at composing, since one already uses the cores.
+        self.go.click(self._begin, self.desk, [self.go, self.cancel], **quiet).then(
+            self._compose,
+            [self.desk, *wish],
+            shown,
+            show_progress_on=self.status,
+            api_visibility="private",
+        )
+        self.cancel.click(lambda desk: setattr(desk, "cancelled", True), self.desk, **quiet)
+        self.mode.change(self._mode, self.mode, [self.seconds, self.track, self.span], **quiet)
+        listed = lambda: gr.update(choices=work.models(self.folders))  # noqa: E731
+        self.blocks.load(listed, None, self.model, **quiet)
+
+    @staticmethod
+    def _mode(mode: str) -> list[Any]:
+        return [gr.update(visible=mode == each) for each in work.MODES]
+
+    @staticmethod
+    def _begin(desk: Desk) -> tuple[Any, Any]:
+        desk.cancelled = False
+        return gr.update(interactive=False), gr.update(interactive=True)
+
+    def _changed(self, change: Callable[..., None], desk: Desk, *inputs: Any) -> Iterator[Updates]:
+        """Show the song after a change to it. Its sound, which takes longest, comes last."""
+        try:
+            change(desk, *inputs)
+        except MusicTransformerError as error:
+            yield {self.status: _sentence(error), self.upload: None}
+            return
+        updates: Updates = {card[0]: gr.update(visible=False) for card in self.cards}
+        updates |= {self.upload: None, self.track: gr.update(choices=[], value=None)}
+        if (song := desk.song) is None:
+            yield updates | {self.status: "No song is open."}
+            return
+        names, melody = part_names(song.piece), melody_part(song.piece)
+        choices = [(f"{i} {name[:60]}", i) for i, name in enumerate(names.values(), 1)]
+        chosen = 1 + list(names).index(melody) if melody is not None else 1 if names else None
+        card, roll, sound, download, _ = self.cards[0]
+        yield updates | {
+            self.status: f"{song.name}: {len(song.piece):,} notes in {song.piece.duration:.1f} s",
+            self.track: gr.update(choices=choices, value=chosen),
+            card: gr.update(visible=True),
+            roll: self.exhibits.roll(song),
+            sound: None,
+            download: self.exhibits.midi(song.name, song.data),
+        }
+        heard = self.exhibits.sound(song)
+        if song is desk.song:
+            yield {sound: heard}
+
+    def _compose(
+        self,
+        desk: Desk,
+        mode: str,
+        model: str,
+        seconds: float,
+        start: float,
+        stop: float,
+        track: int,
+        temperature: float,
+        count: int,
+        progress: gr.Progress = _PROGRESS,
+    ) -> Iterator[Updates]:
+        told = -1.0
+
+        def tell(share: float) -> None:
+            nonlocal told
+            if share >= told + _PROGRESS_STEP:
+                progress(told := share, "Composing")
+
+        done = {self.go: gr.update(interactive=True), self.cancel: gr.update(interactive=False)}
+        try:
+            tell(0)
+            desk.compose(
+                Wish(mode, model, seconds, start, stop, track, temperature, int(count)), tell
+            )
+        except MusicTransformerError as error:
+            yield done | {self.status: _sentence(error)}
+            return
+        results, name = desk.variations, desk.song.name if desk.song else "composition"
+        updates: Updates = {card[0]: gr.update(visible=False) for card in self.cards[1:]}
+        for n, (result, card) in enumerate(zip(results, self.cards[1:], strict=False), 1):
+            values = gr.update(visible=True), self.exhibits.roll(result), None
+            updates |= dict(
+                zip(card, (*values, self.exhibits.midi(f"{name}-{n}", result.data)), strict=False)
+            )
+        yield (
+            done
+            | updates
+            | {self.status: f"Composed by {results[0].model}, seed {results[0].seed}"}
+        )
+        for result, card in zip(results, self.cards[1:], strict=False):
+            yield {card[2]: self.exhibits.sound(result)}
