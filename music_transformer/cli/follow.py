@@ -12,6 +12,7 @@ from music_transformer.checkpoint import Checkpoint
 from music_transformer.cli.job import OWN_FILES, Job
 from music_transformer.cli.main import say
 from music_transformer.composer import Composer
+from music_transformer.evaluation.copying import longest_copies
 from music_transformer.hardware import choose_device
 from music_transformer.training.course import Course
 from music_transformer.training.loop import Report, train
@@ -22,6 +23,7 @@ from music_transformer.training.trainer import Trainer
 
 _SAMPLE_SECONDS = 15
 _SKIPS_SHOWN = 10
+_SEARCHED_NOTES, _COPIED_NOTES = 2_000_000, 32
 _BY_HEART = 0.7  # of the validation loss: a training loss below this comes from memory
 
 
@@ -140,4 +142,10 @@ def _conclude(job: Job, folder: Path) -> None:
     sample.write(folder / "sample.mid")
     step = composer.checkpoint.facts["step"]
     say(f"Kept the weights of step {step} in {folder}, with loss.png and sample.mid")
+    if job.corpus.notes.sum() <= _SEARCHED_NOTES:
+        pieces = (composer.tokenizer.packed_notes(job.corpus[i]) for i in range(len(job.corpus)))
+        if (copied := longest_copies([sample.piece], pieces)[0]) >= _COPIED_NOTES:
+            say(
+                f"The model has begun to copy: {copied} notes in a row of sample.mid are the data's"
+            )
     say(f"To compose with them, give generate: --checkpoint {folder}")

@@ -27,7 +27,7 @@ def loss_report(
     model: MusicTransformer, config: Config, pieces: Iterable[np.ndarray], separate: bool = False
 ) -> dict[str, Any]:
     """Every token is scored once: with its whole piece behind it, or in `separate` segments."""
-    kinds = make_tokenizer(config.tokenizer).kinds
+    kinds = [name.partition(":")[0] for name in make_tokenizer(config.tokenizer).names]
     names = list(dict.fromkeys(kinds))
     kind_of = np.array(list(map(names.index, kinds)))
     by_kind, by_position = np.zeros((2, len(names))), np.zeros((2, len(_POSITIONS)))

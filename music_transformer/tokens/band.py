@@ -30,8 +30,15 @@ class BandTokenizer(Tokenizer):
         self.layout = layout_of(self.events)
 
     @property
-    def kinds(self) -> list[str]:
-        return [Kind(kind).name.lower().replace("_", " ") for kind in self.events.kind]
+    def names(self) -> list[str]:
+        def name(kind: Kind, value: int) -> str:
+            if kind == Kind.METRE:
+                return "metre: {}/{}".format(*METRES[value])
+            word = kind.name.lower().replace("_", " ")
+            shown = round(TEMPOS[value]) if kind == Kind.TEMPO else value
+            return word if kind in (Kind.BAR, Kind.START, Kind.END) else f"{word}: {shown}"
+
+        return list(map(name, map(Kind, self.events.kind), self.events.value.tolist()))
 
     def encode(self, piece: Piece) -> np.ndarray:
         return encode(self.scheme, piece)

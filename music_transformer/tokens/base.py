@@ -100,8 +100,8 @@ class Tokenizer(ABC):
 
     @property
     @abstractmethod
-    def kinds(self) -> list[str]:
-        """What each id is."""
+    def names(self) -> list[str]:
+        """Of each id: its kind, and after a colon any value."""
 
     @abstractmethod
     def encode(self, piece: Piece) -> np.ndarray: ...

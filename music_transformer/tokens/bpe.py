@@ -71,8 +71,9 @@ class MergedTokenizer(BandTokenizer):
         self.layout = Layout(len(spelt), self.layout.labels, self.layout.buckets)
 
     @property
-    def kinds(self) -> list[str]:
-        return np.array(self.single.kinds)[self.first].tolist()
+    def names(self) -> list[str]:
+        singles = self.single.names
+        return [", ".join(singles[i] for i in word if i >= 0) for word in self.spellings]
 
     def merged(self, ids: np.ndarray) -> np.ndarray:
         return np.array(self.merger.encode(_text(self.events, ids)).ids, np.int64)

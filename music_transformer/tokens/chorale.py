@@ -104,8 +104,8 @@ class ChoraleTokenizer(NoteTokenizer):
         self.echo, self.layout = echo, (chorale_echo if echo else chorale_state).LAYOUT
 
     @property
-    def kinds(self) -> list[str]:
-        return ["pitch"] * REST + ["rest", "start", "end"]
+    def names(self) -> list[str]:
+        return [f"pitch: {key}" for key in range(REST)] + ["rest", "start", "end"]
 
     def prepare(self, piece: Piece) -> Piece:
         return from_grid(_to_grid(piece.pitched()))

@@ -49,16 +49,10 @@ class PerformanceTokenizer(NoteTokenizer):
         return notes[np.lexsort((notes.pitch, notes.start))]
 
     @property
-    def kinds(self) -> list[str]:
-        sizes = {
-            "note on": 128,
-            "note off": 128,
-            "shift": 100,
-            "velocity": 32,
-            "start": 1,
-            "end": 1,
-        }
-        return [kind for kind, size in sizes.items() for _ in range(size)]
+    def names(self) -> list[str]:
+        names = [f"note {move}: {key}" for move in ("on", "off") for key in range(128)]
+        names += [f"shift: {10 * steps} ms" for steps in range(1, 101)]
+        return [*names, *(f"velocity: {4 * level + 2}" for level in range(32)), "start", "end"]
 
     def pack(self, piece: Piece) -> np.ndarray:
         notes = self.prepare(piece)
