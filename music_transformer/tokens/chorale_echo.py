@@ -1,7 +1,7 @@
 """The chorale's note state, with what the piece so far says of the next note.
 
-That is two echoes, of the pitches and of their intervals; how lately each note of the scale and
-each of the voice's own pitches was heard; and how long the voice has held its note.
+That is four echoes: of all voices, of their intervals, of the tune and of the voice itself. And it
+is the key: how lately and how often each note of the scale was heard, and what the first chord was.
 """
 
 import numpy as np
@@ -12,17 +12,24 @@ from music_transformer.tokens.chorale_state import LAYOUT as PLAIN
 from music_transformer.tokens.chorale_state import REST, VOCABULARY, VOICES, ChoraleState
 from music_transformer.tokens.echo import KEPT, LIKENESSES, echoes, ragged
 
-_SPAN, _OLDEST, _MOVE = 64, 255, 12
+_SPAN, _LINE_SPAN, _ECHOES, _OLDEST, _MOVE, _COUNTS = 64, 32, 4, 255, 12, 12
 _AGE = (2.5 * np.log2(1 + np.arange(_OLDEST + 1))).astype(np.int64)
 _AGES, _MOVES = int(_AGE[-1]) + 1, 2 * _MOVE + 1
-_LABEL_SIZES = [LIKENESSES, LIKENESSES, _MOVES, _MOVES, _AGES, _MOVES, _MOVES, _MOVES, _MOVES]
-_BUCKET_SIZES = [4, _AGES, _AGES, 12 * VOICES, 12 * VOICES]
+_LABEL_SIZES = [*[LIKENESSES] * _ECHOES, *[_MOVES] * _ECHOES, _AGES, 13]
+_BUCKET_SIZES = [
+    *[LIKENESSES + 1] * _ECHOES,
+    _AGES,
+    _AGES,
+    _COUNTS,
+    12 * VOICES,
+    *[12 * VOICES] * 2,
+]
 *_LABEL_STARTS, _LABELS = np.cumsum([PLAIN.labels, *_LABEL_SIZES]).tolist()
 *_BUCKET_STARTS, _BUCKETS = np.cumsum([PLAIN.buckets, *_BUCKET_SIZES]).tolist()
 LAYOUT = Layout(VOCABULARY, _LABELS, _BUCKETS)
 
 _CANDIDATES = np.arange(VOCABULARY)
-_RECENT = VOICES * (_OLDEST + 1)
+_RECENT, _LEAST = VOICES * (_OLDEST + 1), 3 * VOICES
 
 
 def _ages(symbols: np.ndarray, kinds: int, count: int) -> np.ndarray:
@@ -35,32 +42,51 @@ def _ages(symbols: np.ndarray, kinds: int, count: int) -> np.ndarray:
     return _AGE[np.minimum((now[:, None] - np.maximum.accumulate(seen)) // VOICES, _OLDEST)]
 
 
-def _hints(heard: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _expected(heard: np.ndarray, now: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each echo's next pitch, and its likeness: (_ECHOES, moments) each."""
+    voice, pitch = np.divmod(heard, 256)
+    interval = voice * 256 + np.diff(pitch, prepend=pitch[:1]) % 256
+    whole = [echoes(symbols, len(now), _SPAN) for symbols in (heard, interval)]
+    lag, likeness = np.zeros((2, len(heard)), np.int64)  # of each token, within its own voice
+    for first in range(VOICES):
+        own = np.arange(first, len(heard), VOICES)
+        recent = own[own > now[0] - VOICES]
+        index, likeness[recent] = echoes(heard[own], len(recent), _LINE_SPAN)
+        lag[recent] = recent - own[index]
+    lines = now - voice[now], now + 1 - VOICES  # the latest soprano, and the coming voice's last
+    found = whole + [(now - np.maximum(lag[at], VOICES), likeness[at]) for at in lines]
+    echo, alike = np.array(found).transpose(1, 0, 2)
+    expected = pitch[echo + 1]
+    expected[1] += pitch[now] - pitch[echo[1]]
+    return expected, alike
+
+
+def _hints(heard: np.ndarray, count: int, home: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Labels and buckets after each of the last `count` of `heard`: voice * 256 + pitch."""
     voice, pitch = np.divmod(heard, 256)
-    now = np.arange(len(heard) - count, len(heard))
+    now, rows = np.arange(len(heard) - count, len(heard)), np.arange(count)
     own, coming = pitch[now + 1 - VOICES], (voice[now] + 1) % VOICES
-    interval = voice * 256 + np.diff(pitch, prepend=pitch[:1]) % 256
-    (same, likeness), (moved, kinship) = (echoes(s, count, _SPAN) for s in (heard, interval))
-    expected = pitch[same + 1], pitch[moved + 1] + pitch[now] - pitch[moved]
-
+    expected, likeness = _expected(heard, now)
     line = pitch[np.maximum(now[:, None] + 1 - VOICES * np.arange(1, 33), 0)]  # newest first
     held = (line != own[:, None]).argmax(axis=1)
-    moves = [each - own for each in expected]
-    moves += [own - line[np.arange(count), held]]
-    moves += [pitch[now - back] - pitch[now - back - VOICES] for back in range(VOICES - 1)]
-    moves = [np.clip(move, -_MOVE, _MOVE) + _MOVE for move in moves]
-    labels = [likeness, kinship, *moves[:2], _AGE[held], *moves[2:]]
+    moves = np.clip(expected - own, -_MOVE, _MOVE) + _MOVE
+    labels = [*likeness, *moves, _AGE[held], np.where(home == REST, 12, home % 12)]
 
     classes = np.where(pitch == REST, 12, pitch % 12)
+    candidate = np.where(_CANDIDATES < REST, _CANDIDATES % 12, 12)
     by_voice = _ages(voice * VOCABULARY + pitch, VOICES * VOCABULARY, count)
+    running = np.eye(13, dtype=np.int32)[np.append(12, classes[-count - _RECENT :])].cumsum(axis=0)
+    counts = running[-count:] - running[np.maximum(rows + len(running) - count - _RECENT, 0)]
+    shares = np.sqrt(counts[:, :12] / np.maximum(counts[:, :12].sum(axis=1, keepdims=True), 1))
+    shares = np.pad(np.minimum(np.ceil(22 * shares), _COUNTS - 1).astype(int), ((0, 0), (0, 1)))
     buckets = [
-        sum((each[:, None] == _CANDIDATES) << i for i, each in enumerate(expected)),
-        _ages(classes, 13, count)[:, np.where(_CANDIDATES < REST, _CANDIDATES % 12, 12)],
-        by_voice.reshape(count, VOICES, VOCABULARY)[np.arange(count), coming],
-        *(
-            (_CANDIDATES - pitch[now - back, None]) % 12 + 12 * coming[:, None]
-            for back in (1, 2)  # the two voices that the plain state does not measure from
+        *(expected[..., None] == _CANDIDATES) * (1 + likeness[..., None]),
+        _ages(classes, 13, count)[:, candidate],
+        by_voice.reshape(count, VOICES, VOCABULARY)[rows, coming],
+        shares[:, candidate],
+        *(  # from the first bass, and from the two voices that the plain state leaves out
+            (_CANDIDATES - origin[:, None]) % 12 + 12 * coming[:, None]
+            for origin in (home, pitch[now - 1], pitch[now - 2])
         ),
     ]
     planes = np.stack(buckets, axis=1) + np.array(_BUCKET_STARTS)[:, None]
@@ -70,22 +96,30 @@ def _hints(heard: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 class ChoraleEchoState(ChoraleState):
     def __init__(self) -> None:
         super().__init__()
-        silence = (np.arange(2 * VOICES) - 1) % VOICES * 256 + REST
-        self.heard = ragged([silence.astype(np.int16)])
+        silence = (np.arange(_LEAST) - 1) % VOICES * 256 + REST
+        self.heard, self.home = ragged([silence.astype(np.int16)]), np.full(1, REST)
 
     def forget(self) -> None:
-        self.heard = ragged(row[-2 * VOICES :] for row in self.heard)
+        self.heard = ragged(row[-_LEAST:] for row in self.heard)
 
     def skip(self, ids: np.ndarray) -> None:
-        self.heard = ragged(row[-KEPT:] for row in self._with(ids))
+        self.home = np.append(self.home[:, None], self._homes(ids), axis=1)[:, -1]
+        self.heard = ragged(row[-VOICES * KEPT :] for row in self._with(ids))
         super().skip(ids)
 
     def read(self, ids: np.ndarray) -> Arrays:
-        hints = zip(*(_hints(row, ids.shape[1]) for row in self._with(ids)), strict=True)
+        rows = zip(self._with(ids), self._homes(ids), strict=True)
+        hints = zip(*[_hints(row, ids.shape[1], home) for row, home in rows], strict=True)
         arrays = super().read(ids)
-        for name, rows in zip(("labels", "buckets"), hints, strict=True):
-            arrays[name] = np.concatenate([arrays[name], np.stack(rows)], axis=2)
+        for name, found in zip(("labels", "buckets"), hints, strict=True):
+            arrays[name] = np.concatenate([arrays[name], np.stack(found)], axis=2)
         return arrays
+
+    def _homes(self, ids: np.ndarray) -> np.ndarray:
+        """After each token, the piece's first bass."""
+        place = self.count[:, None] + np.arange(ids.shape[1])
+        first = (np.minimum(ids, REST) * (place == VOICES)).cumsum(axis=1)
+        return np.where((place >= VOICES) & (place[:, :1] <= VOICES), first, self.home[:, None])
 
     def _with(self, ids: np.ndarray) -> list[np.ndarray]:
         voice = (self.count[:, None] + np.arange(ids.shape[1]) - 1) % VOICES
