@@ -32,8 +32,12 @@ def _checksum(weights: Mapping[str, np.ndarray], config: str) -> str:
     return digest.hexdigest()
 
 
+def bundled_names() -> list[str]:
+    return sorted(file.parent.name for file in BUNDLED.glob(f"*/{FILE}"))
+
+
 def _locate(name: str | Path) -> Path:
-    bundled = sorted(file.parent.name for file in BUNDLED.glob(f"*/{FILE}"))
+    bundled = bundled_names()
     path = Path(name).expanduser()
     if name in bundled:
         hidden = (path / FILE).is_file()

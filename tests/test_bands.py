@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from making import CASES, SCORE, band_bytes, rows, untrained
 
 from music_transformer import BandTokenizer, Composer, MusicTransformerError, read_midi
+from music_transformer.midi.events import MidiFile, make_events
+from music_transformer.midi.gap import Gap
 from music_transformer.midi.instruments import instrument_named
 from music_transformer.tokens.band_events import SCHEMES, Kind
 from music_transformer.tokens.bpe import learn_merges
@@ -41,10 +45,11 @@ def test_even_an_untrained_model_keeps_to_the_grid_the_parts_and_the_bars(scheme
 @pytest.mark.parametrize("scheme", SCHEMES)
 @pytest.mark.parametrize("favourite", [Kind.PROGRAM, Kind.SHIFT, Kind.BAR, Kind.OFF, Kind.PITCH])
 def test_a_model_stuck_on_one_kind_of_token_still_plays_and_ends(scheme, favourite):
-    composer = novice(scheme)
-    composer.checkpoint.weights["head.bias"][composer.tokenizer.events[favourite]] += 100
+    composer = novice(scheme, merged=True)
+    first = composer.tokenizer.events.kind[composer.tokenizer.first]
+    composer.checkpoint.weights["head.bias"][first == favourite] += 100
     new = (result := composer.continue_(BAND, 0.5, temperature=0)).piece[result.is_new]
-    assert 0 < len(new) < 200 and len(set(new.instrument)) >= 1
+    assert 0 < len(new) < 200
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
@@ -79,6 +84,29 @@ def test_the_bundled_band_goes_on_with_the_pattern_and_can_drum_alone():
     rewritten = composer.infill(result, 3.6, 7.2, seed=0)
     outside = [p[(p.start < 3.599) | (p.start > 7.199)] for p in (result.piece, rewritten.piece)]
     assert rows(outside[0]) == rows(outside[1]) and len(rewritten.piece) > len(outside[1])
+
+
+def test_a_rewritten_span_follows_a_change_of_metre_and_of_program():
+    file = MidiFile.from_bytes(BAND)
+    changes = make_events([4 * 1440, 5 * 1440], [0, 3], [0xFF, 0xC5], [0x58, 56], 0)
+    changes["payload"] = len(file.payloads)
+    data = replace(
+        file.with_added(changes), payloads=(*file.payloads, bytes([5, 3, 24, 8]))
+    ).to_bytes()
+    composer, gap = novice("remi"), Gap.open(data, 7.2, 12)
+    take = composer.tokenizer.take(gap.before, 7.2, 4.8, gap.instruments)
+    names = [composer.tokenizer.names[i] for i in composer.session(0).write(take, 1)[0]]
+    assert {name for name in names if "metre" in name} == {"metre: 5/8"}
+    new = (result := composer.infill(data, 7.2, 12, seed=0)).piece[result.is_new]
+    assert {-1, 33} <= set(new.instrument) <= {-1, 33, 56}
+
+
+def test_a_pickup_in_musicxml_starts_the_bars_after_it(tmp_path):
+    short = SCORE.replace("<duration>2", "<duration>1", 1).replace(
+        '<repeat direction="backward"/>', ""
+    )
+    (score := tmp_path / "a.xml").write_text(short)
+    assert read_midi(score).metres == ((0, 2, 4), (0.5, 2, 4))
 
 
 def test_instruments_go_by_whole_or_partial_names():

@@ -2,13 +2,17 @@ import re
 import shlex
 import shutil
 from dataclasses import asdict
+from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
-from making import ROOT
+from making import ROOT, band_bytes, tune_bytes, untrained
 
+from music_transformer.cli import follow
 from music_transformer.cli.main import run
 from music_transformer.cli.settings import presets, read_config
 from music_transformer.config import Config
+from music_transformer.datasets import sources
 
 
 def blocks(page, language):
@@ -27,9 +31,52 @@ def test_the_python_examples_run(page, tmp_path):
     assert (tmp_path / "out.mid").read_bytes().startswith(b"MThd")
 
 
-def test_the_generate_examples_run():
-    lines = blocks("docs/generating.md", "sh")[0].splitlines()
-    assert [run("generate", shlex.split(line)[2:]) for line in lines] == [0, 0, 0]
+def commands(page, script):
+    lines = [
+        line for block in blocks(page, "sh") for line in block.replace("\\\n", "").splitlines()
+    ]
+    found = [shlex.split(line, comments=True) for line in lines]
+    return [words[2:] for words in found if words[:2] == ["python", f"scripts/{script}.py"]]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/generating.md"])
+def test_the_generate_examples_run(page):
+    shutil.copy("data/primer.mid", "song.mid")
+    shutil.copy("data/melody.mid", "tune.mid")
+    untrained().save(Path("runs/mine"))
+    lines = commands(page, "generate")
+    assert len(lines) >= 4 and [run("generate", line) for line in lines] == [0] * len(lines)
+
+
+def test_the_training_examples_run_when_cut_short(songs, monkeypatch):
+    """Each gets one short step, and five songs stand in for the named data set."""
+    for folder in ("My songs", "Other songs", "data/midi"):
+        shutil.copytree(songs, folder)
+    with ZipFile("My band.zip", "w") as archive:
+        archive.writestr("a.mid", band_bytes())
+    with ZipFile("maestro.zip", "w") as archive:
+        archive.writestr("maestro-v3.0.0.csv", "split,midi_filename\ntrain,a.mid\nvalidation,b.mid")
+        for name in "ab":
+            archive.writestr(f"{name}.mid", tune_bytes(ord(name), step=400))
+    monkeypatch.setattr(sources, "fetch", lambda _: Path("maestro.zip"))
+    monkeypatch.setattr(follow, "_conclude", lambda *_: None)
+    lines = commands("docs/training.md", "train")
+    for number, line in enumerate(lines, 1):
+        short = [f"training.steps={number if '--resume' in line else 1}", "training.batch_size=1"]
+        assert run("train", [*line, *short, *["model.layers=1"] * ("model=base" in line)]) == 0, (
+            line
+        )
+    assert len(lines) == 6
+    assert [run("evaluate", line) for line in commands("docs/training.md", "evaluate")] == [0, 0]
+
+
+def test_every_link_leads_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("*/checkpoints/*/*.md")]:
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            assert (target := page.parent / name if name else page).exists(), (page, name)
+            if anchor:
+                titles = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
+                assert anchor in [title.replace(" ", "-") for title in titles], (page, anchor)
 
 
 def test_every_setting_and_preset_is_described():

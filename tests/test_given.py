@@ -67,6 +67,25 @@ def test_a_rewritten_span_changes_nothing_outside_it(helper, name, span):
         assert len(new) and span[0] <= new.start[0] and new.release.max() <= span[1]
 
 
+def test_a_rewritten_span_has_both_hands_and_no_bend(helper):
+    hands = [
+        (*e, track)
+        for i in range(8)
+        for track in (0, 1)
+        for e in note(40 + 40 * track, 1000 * i, 1000 * i + 900, track)
+    ]
+    bends = (1500, 0xE1, 0, 100, 1), (3000, 0xE1, 0, 127, 1)
+    result = helper.infill(midi_bytes(*hands, *bends), 2, 6, seed=0)
+    new = result.piece[result.is_new]
+    assert set(new.track) == {0, 1} and np.array_equal(new.track, new.pitch > 60)
+    moves = events_of(result.data, lambda events: events["status"] == 0xE1)
+    assert [move[1::3] for move in moves] == [
+        (1500, 100),
+        (round(new.start[0] * 1000), 64),
+        (5999, 127),
+    ]
+
+
 def test_the_decoder_sees_given_notes_by_its_clock_and_only_those_near(helper):
     ids = helper.tokenizer.encode(read_midi(CLEAN))[:60]  # under three seconds
     melody = read_midi(TUNE)

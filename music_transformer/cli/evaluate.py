@@ -108,10 +108,12 @@ def _samples(
     from music_transformer.evaluation.samples import sample_report
 
     seeds, bar = count(), tqdm(desc="Composing", leave=False, unit=" samples", disable=None)
+    written: list[Piece] = []
 
     def write(take: Take) -> Piece:
         bar.update()
-        return take.notes(composer.session(next(seeds), **sampling).write(take, 1)[0])
+        written.append(take.notes(composer.session(next(seeds), **sampling).write(take, 1)[0]))
+        return written[-1]
 
     with bar:
         if not composer.config.tokenizer.given:
@@ -120,16 +122,10 @@ def _samples(
         from music_transformer.evaluation.copying import longest_copies
         from music_transformer.evaluation.given import accompaniment_report, infill_report
 
-        written: list[Piece] = []
-
-        def kept(take: Take) -> Piece:
-            written.append(write(take))
-            return written[-1]
-
-        arguments = composer.model, composer.config, pieces, kept
+        reports = {"accompaniment": accompaniment_report, "infill": infill_report}
         found: dict[str, Any] = {
-            "accompaniment": accompaniment_report(*arguments),
-            "infill": infill_report(*arguments),
+            name: report(composer.model, composer.config, pieces, write)
+            for name, report in reports.items()
         }
     if training is not None and written:
         found["copying"] = {"model": {"longest_copy": max(longest_copies(written, training))}}

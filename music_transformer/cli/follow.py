@@ -20,6 +20,7 @@ from music_transformer.training.ranks import Ranks
 from music_transformer.training.room import enough_memory
 from music_transformer.training.run import Run, Saved
 from music_transformer.training.trainer import Trainer
+from music_transformer.training.validation import Validation
 
 _SAMPLE_SECONDS = 15
 _SKIPS_SHOWN = 10
@@ -38,13 +39,18 @@ def carry_out(
     course, state = (resumed.course, resumed.trainer) if resumed else (Course(), None)
     if ranks.rank == 0:
         _describe(job)
-    if resumed and state and resumed.corpus != corpus.digest:
-        course, state = replace(course, best=None), state | {"ranks": []}
-        say("The data has changed since this run began, so its best loss is sought anew")
     with enough_memory(config, device), _signals() as caught:
         trainer = Trainer(config, device, ranks, start)
-        if state:
-            trainer.restore(state)
+        if resumed and state:
+            changed = resumed.corpus != corpus.digest
+            trainer.restore(state | {"ranks": []} if changed else state)
+            if changed and ranks.rank == 0:
+                say(
+                    "The data has changed since this run began, so its best weights are scored anew"
+                )
+                check = Validation(config, corpus, corpus.split(config.data.validation_share)[1])
+                best, _ = check.loss(trainer, Checkpoint.load(folder).build().to(device))
+                course = replace(course, best=best)
         reports = train(config, corpus, trainer, course, lambda: bool(caught))
         if ranks.rank:
             finished = [report.course.progress for report in reports][-1] == 1
@@ -54,7 +60,7 @@ def carry_out(
             say(f"Model: {size:.1f}M parameters, on {ranks.count} x {device.type} in {precision}")
             data = job.data and str(job.data.absolute())
             run = Run(folder, Saved(config, data, corpus.digest, course, state), corpus.skipped)
-            with closing(run.metrics):
+            with closing(run.metrics), closing(reports):
                 finished = _follow(reports, run).progress == 1
     if not finished:
         if ranks.rank == 0:

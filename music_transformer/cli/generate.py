@@ -10,7 +10,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from music_transformer.cli.main import say
-from music_transformer.composer import ENGINES, Composer, model_for
+from music_transformer.composer import DEFAULT_SECONDS, ENGINES, Composer, model_for
 from music_transformer.composition import Composition
 from music_transformer.config import Sampling, require
 from music_transformer.midi.gap import Gap
@@ -40,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--primer", type=Path, metavar="FILE", help="the MIDI or MusicXML file to continue")
     add("--primer-seconds", type=float, metavar="S", help="use only this much of the primer")
-    add("--seconds", type=float, metavar="S", help="of new music (30)")
+    add("--seconds", type=float, metavar="S", help=f"of new music ({DEFAULT_SECONDS})")
     add("--bars", type=int, metavar="N", help="of new music, in place of --seconds")
     add("--instruments", metavar="A,B", help='General MIDI names, such as "flute,cello,drums"')
     add("--melody", type=Path, metavar="FILE", help="a tune to accompany")
@@ -115,7 +115,7 @@ def _what(args: Namespace, result: Composition) -> str:
         return "the melody, with an accompaniment on a new track"
     if args.infill:
         return "rewritten from {:g} s to {:g} s".format(*args.infill)
-    length = f"{args.bars} bars" if args.bars else f"{args.seconds or 30:g} s"
+    length = f"{args.bars} bars" if args.bars else f"{args.seconds or DEFAULT_SECONDS:g} s"
     return f"{length} of new music from {result.join:.1f} s"
 
 

@@ -60,6 +60,8 @@ def files_under(path: Path) -> list[File]:
             inner.clear()
             continue
         visited.add(real)
+        if "model.safetensors" in names:  # a run's sample is not the user's music
+            names = [name for name in names if name != "sample.mid"]
         inner.sort()
         for file in (Path(folder, name) for name in names):
             found += _files(file, file.relative_to(path).as_posix())

@@ -24,9 +24,13 @@ from music_transformer.machine import usable_cores
 from music_transformer.storage import cache_folder
 from music_transformer.tokens import make_tokenizer
 
-_READING = 4  # raise it when reading or packing changes, so that cached corpora are made again
-_SKETCHES, _OUTCOMES = "sketches.npy", "outcomes.json"
+_READING = 5  # raise it when reading or packing changes, so that cached corpora are made again
+_SKETCHES, _OUTCOMES, _RETRY = "sketches.npy", "outcomes.json", "retry"
 _PARALLEL_FROM, _IN_FLIGHT = 100, 512  # pieces
+
+
+class _Mishap(str):
+    """A cause to skip a file that may be gone next time, such as a permission."""
 
 
 class Packed(NamedTuple):
@@ -54,15 +58,15 @@ def cached_corpus(
     state = digest_of([(_key(entry), entry.split) for entry in entries])
     folder = cache_folder("corpora") / f"{source}-{state}"
     with FileLock(folder.with_name(f"{source}.lock")):
-        if not folder.exists():
+        if not folder.exists() or (folder / _RETRY).exists():
             outdated = sorted(folder.parent.glob(f"{source}-*"), key=lambda old: old.suffix)
             shutil.rmtree(unfinished := folder.with_suffix(".partial"), ignore_errors=True)
             unfinished.mkdir()
             earlier = outdated[0] if outdated else None
             build_corpus(entries, TokenizerConfig(tokenizer), unfinished, earlier=earlier)  # type: ignore[arg-type]
-            unfinished.rename(folder)
-            for old in outdated:
+            for old in set(outdated) - {unfinished}:
                 shutil.rmtree(old, ignore_errors=True)
+            unfinished.rename(folder)
         return Corpus(folder)
 
 
@@ -78,7 +82,7 @@ def _pack(config: TokenizerConfig, entry: Entry) -> Packed | str:
         require(len(heard), "only drums")
         columns = make_tokenizer(config).pack(piece)
     except MusicTransformerError as error:
-        return str(error)
+        return (_Mishap if isinstance(error.__cause__, OSError) else str)(error)
     except Exception as error:  # whatever a library makes of one file, the others are still good
         return f"cannot be tokenized: {type(error).__name__}: {error}".partition("\n")[0]
     return Packed(
@@ -143,7 +147,7 @@ def build_corpus(
         for entry, key in zip(bar, keys, strict=True):
             packed = known[key] if key in known.outcomes else next(results)
             if isinstance(packed, str):
-                outcomes[key] = packed
+                outcomes |= {} if isinstance(packed, _Mishap) else {key: packed}
                 skipped.append(f"{entry.name}: {packed}")
                 continue
             digest = hashlib.sha256(packed.columns.tobytes()).hexdigest()[:16]
@@ -160,6 +164,8 @@ def build_corpus(
     require(pieces, f"none of the {len(entries)} files can be used ({'; '.join(skipped[:3])})")
     np.save(folder / _SKETCHES, sketches[: len(pieces)])
     (folder / _OUTCOMES).write_text(json.dumps(outcomes))
+    if len(outcomes) < len(set(keys)):
+        (folder / _RETRY).touch()
     index = {"version": VERSION, "tokenizer": tokenizer.name, "pieces": pieces, "skipped": skipped}
     index |= {"notes": notes, "families": kinship.families(sketches[: len(pieces)])}
     (folder / INDEX).write_text(json.dumps(index))

@@ -65,7 +65,7 @@ def accompaniment_report(
             piece = piece.before(_TUNE_SECONDS)
             songs.append((piece[piece.channel == MELODY], piece[piece.channel != MELODY]))
     songs = [(melody, rest) for melody, rest in songs if len(rest)]
-    if not songs:
+    if len(songs) < 2:  # each is also shown the melody of another
         return {}
     rows: dict[str, list[dict[str, float]]] = {"true melody": [], "no melody": [], "real": []}
     losses: dict[str, list[np.ndarray]] = {"true melody": [], "other melody": [], "no melody": []}

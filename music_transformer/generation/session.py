@@ -80,7 +80,8 @@ class Session:
         self.feed(take.prompt)
         batch, traits = self.fork(rows), self.tokenizer.traits
         if traits is not None and self.sampling.anchor:
-            batch._anchor = Anchor(traits, self.sampling.anchor, take.prompt, rows)
+            strength = self.sampling.anchor * self.sampling.temperature  # which `draw` divides by
+            batch._anchor = Anchor(traits, strength, take.prompt, rows)
         written: list[list[int]] = [[] for _ in range(rows)]
         going = written
         while going:

@@ -2,7 +2,11 @@
 
 import numpy as np
 
+from music_transformer.config import require
 from music_transformer.midi.piece import Piece
+
+MOST_QUARTERS = 100_000
+_SLACK, _SHORTEST = 1e-3, 0.25
 
 
 def bar_length(piece: Piece) -> float:
@@ -11,13 +15,21 @@ def bar_length(piece: Piece) -> float:
     return 4 * beats / unit
 
 
+def bars_until(piece: Piece, quarters: float) -> np.ndarray:
+    """Start, beats and unit of each bar that has begun, (3, bars). A new metre starts a bar."""
+    require(quarters <= MOST_QUARTERS, f"too long: over {MOST_QUARTERS:,} quarter notes")
+    changes = [(0.0, 4, 4), *((float(piece.tempo.quarters(s)), *m) for s, *m in piece.metres)]
+    stops, bars = [change[0] - _SLACK for change in changes[1:]], []
+    for (start, beats, unit), stop in zip(changes, [*stops, np.inf], strict=True):
+        length = max(4 * beats / unit, _SHORTEST)
+        starts = np.arange(start, min(stop, quarters + _SLACK), length)
+        bars.append(np.broadcast_arrays(starts, beats, min(unit, 256)))
+    return np.concatenate(bars, axis=1)
+
+
 def bar_start(piece: Piece, quarters: float) -> float:
-    """The last bar line up to a time. A change of metre starts a bar."""
-    anchor, length = 0.0, 4.0
-    for second, beats, unit in piece.metres:
-        if (at := float(piece.tempo.quarters(second))) <= quarters + 1e-6:
-            anchor, length = at, 4 * beats / unit
-    return anchor + float(np.floor((quarters - anchor) / length + 1e-6)) * length
+    """The last bar line up to a time."""
+    return float(bars_until(piece, quarters)[0, -1])
 
 
 def seconds_of_bars(piece: Piece, join: float, bars: int) -> float:

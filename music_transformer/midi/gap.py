@@ -42,7 +42,8 @@ class Gap:
 
     @property
     def before(self) -> Piece:
-        return self.piece.before(self._second(self.start))
+        """With all of the song's metres, so that those within the span are kept to."""
+        return self.piece[self.piece.start < self._second(self.start)]
 
     @property
     def after(self) -> Piece:
@@ -64,32 +65,52 @@ class Gap:
         """A model without instruments cannot write drums, so then the song's own stay."""
         tempo, events = self.piece.tempo, self.file.events
         first, stop = tick_from(tempo, self.start), tick_from(tempo, self.stop)
-        heard = self.piece.before(self._second(self.stop))
-        heard = heard if len(heard if voices is None else heard.pitched()) else self.piece
-        if voices is None:
-            known = last_parts(heard)
-            new = new[np.isin(new.instrument, list(known))]
-            parts = np.array([known[number] for number in new.instrument.tolist()], int)
-        else:
-            parts = voice_parts(heard if len(heard.pitched()) else self.piece, voices)[new.channel]
-        notes = note_events(new, parts, tempo, first, stop - 2)  # the next tick is the pedal's
+        parts = self._by_instrument(new) if voices is None else self._by_voice(new, voices)
+        # The span's last tick is for putting the pedal back.
+        notes = note_events(new[parts >= 0], parts[parts >= 0], tempo, first, stop - 2)
 
+        kind = events["status"] & 0xF0
         inside = (events["tick"] >= first) & (events["tick"] < stop)
         inside &= (events["status"] & 0xF != midi.DRUM_CHANNEL) | (voices is None)
-        gone = inside & (events["status"] & 0xF0 == midi.CONTROL) & (events["a"] == midi.SUSTAIN)
+        pedals, bends = (kind == midi.CONTROL) & (events["a"] == midi.SUSTAIN), kind == midi.BEND
+        gone = inside & (pedals | bends)
         strikes, released, _ = pair_notes(events)
         gone[strikes[inside[strikes]]] = True
         gone[released[inside[strikes] & (released >= 0)]] = True
-        lift = int(notes["tick"].min(initial=stop - 1))
-        pedals = [_pedal(events, channel, first, lift, stop) for channel in set(self.piece.channel)]
-        return self.file.with_events(events[~gone], *pedals, notes)
+        ticks = first, int(notes["tick"].min(initial=stop - 1)), stop
+        settled = [
+            _at_rest(channel_events(events[moves], status), rest, *ticks)
+            for moves, rest in ((pedals, (midi.SUSTAIN, 0)), (bends, midi.NO_BEND))
+            for status in np.unique(events["status"][moves])
+        ]
+        return self.file.with_events(events[~gone], *settled, notes)
+
+    def _by_instrument(self, new: Piece) -> np.ndarray:
+        """Each note's part, or -1 where its instrument does not have its channel yet."""
+        heard = self.piece.before(self._second(self.stop)) or self.piece
+        parts = np.full(len(new), -1)
+        for instrument, part in last_parts(heard).items():
+            own = heard[heard.channel == part % 16]
+            others = np.flatnonzero(own.instrument != instrument)
+            since = own.start[others[-1] + 1] if len(others) else 0
+            parts[(new.instrument == instrument) & (new.start >= since - 1e-6)] = part
+        return parts
+
+    def _by_voice(self, new: Piece, voices: int) -> np.ndarray:
+        """Where voices and parts do not pair up, a note goes to the part nearest in register."""
+        old = self.piece[len(self.before) : len(self.piece) - len(self.after)].pitched()
+        parts = np.unique(old.part)
+        if len(parts) in (0, voices):
+            return voice_parts(old or self.before.pitched() or self.piece, voices)[new.channel]
+        registers = [old.pitch[old.part == part].mean() for part in parts]
+        return parts[abs(new.pitch[:, None] - registers).argmin(axis=1)]
 
 
-def _pedal(events: np.ndarray, channel: int, first: int, lift: int, stop: int) -> np.ndarray:
-    """New notes carry their own sustain, so the pedal is up for them, and then as it was."""
-    moves = channel_events(events, midi.CONTROL | channel)
-    moves = moves[moves["a"] == midi.SUSTAIN]
-    up, back = (moves[moves["tick"] < tick][-1:].copy() for tick in (first, stop))
-    up, back = up[up["b"] > 0], back[back["b"] > 0]
-    up["tick"], up["b"], back["tick"] = lift, 0, stop - 1
+def _at_rest(
+    moves: np.ndarray, rest: tuple[int, int], first: int, lift: int, stop: int
+) -> np.ndarray:
+    """A pedal or a bend is at rest for the new notes, and then as it was for what follows."""
+    up, back = (moves[moves["tick"] < tick][-1:] for tick in (first, stop))
+    up, back = (last[(last["a"] != rest[0]) | (last["b"] != rest[1])] for last in (up, back))
+    up["tick"], up["a"], up["b"], back["tick"] = lift, *rest, stop - 1
     return np.concatenate([up, back])

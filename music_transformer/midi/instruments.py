@@ -9,6 +9,7 @@ from music_transformer.midi.piece import DRUMS
 # Everyday words that several General MIDI names contain, or none does.
 _SHORT = {"drums": DRUMS, "drum kit": DRUMS, "percussion": DRUMS, "piano": 0, "organ": 16}
 _SHORT |= {"guitar": 25, "bass": 33, "strings": 48, "choir": 52, "sax": 65, "saxophone": 65}
+_SHORT |= {"drum": DRUMS, "synth": 81, "electric piano": 4, "bass guitar": 33, "double bass": 43}
 
 
 def instrument_name(instrument: int) -> str:

@@ -6,9 +6,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZipFile
 
+import numpy as np
+
 from music_transformer.config import require
 from music_transformer.errors import MusicTransformerError
-from music_transformer.midi.events import MAX_BYTES
+from music_transformer.midi.events import MAX_BYTES, META, METRE, MidiFile
 
 SUFFIXES = (".musicxml", ".mxl", ".xml")
 
@@ -27,9 +29,19 @@ def to_midi(data: bytes, suffix: str) -> bytes:
             score = converter.parse(path, format="musicxml", forceSource=True)
             score.remove(list(score["Harmony"]), recurse=True)
             score.toSoundingPitch(inPlace=True)
-            return midi.translate.streamToMidiFile(score).writestr()
+            file = MidiFile.from_bytes(midi.translate.streamToMidiFile(score).writestr())
+            first = score["Measure"].first()
+            return _with_pickup(file, first.quarterLength if first.paddingLeft else 0).to_bytes()
     except MusicTransformerError:
         raise
     except Exception as error:  # music21 raises many kinds, and the standard library's too
         cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
         raise MusicTransformerError(f"not MusicXML that can be played: {cause}") from error
+
+
+def _with_pickup(file: MidiFile, quarters: float) -> MidiFile:
+    """MIDI marks the end of a pickup by stating the metre again."""
+    metres = file.events[(file.events["status"] == META) & (file.events["a"] == METRE)]
+    again = metres[: bool(quarters)].copy()
+    again["tick"] = round(quarters * file.division)
+    return file.with_added(again[~np.isin(again["tick"], metres["tick"][1:])])

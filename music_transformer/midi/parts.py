@@ -75,7 +75,8 @@ def melody_part(piece: Piece) -> int | None:
     if len(parts) < 2:
         return None
     for part in parts:
-        if _MELODY.search(piece.track_names.get(part // 16, "")):
+        alone = sum(other // 16 == part // 16 for other in parts) == 1  # or the name is a title
+        if alone and _MELODY.search(piece.track_names.get(part // 16, "")):
             return part
     highest = max(parts, key=lambda part: notes.pitch[notes.part == part].mean())
     gaps = np.diff(notes.start[notes.part == highest], prepend=-1)

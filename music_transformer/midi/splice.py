@@ -11,12 +11,17 @@ from music_transformer.midi import writing
 from music_transformer.midi.events import MidiFile, make_events
 from music_transformer.midi.parts import last_parts, seats, voice_parts
 from music_transformer.midi.piece import Piece
-from music_transformer.midi.reading import MidiSource, channel_events, open_midi, pair_notes
+from music_transformer.midi.reading import (
+    MidiSource,
+    channel_events,
+    notes_of,
+    open_midi,
+    pair_notes,
+)
 from music_transformer.midi.tempo import TempoMap
 from music_transformer.midi.writing import note_events, tick_from
 
 _HUNG_SECONDS = 4  # after the last strike, a note with no release stops delaying the join
-_CENTRE = 0x40  # a pitch bend's high byte at rest
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,9 @@ class Primer:
             f"the primer has no notes in its first {seconds:g} seconds: they start at {first:.1f}",
         )
         file = _cut(file, cut)
+        end = notes_of(file).end  # sooner, for a note that is never released
+        release = np.where(end < kept.end - 0.05, end, kept.release)
+        kept = replace(kept, end=np.minimum(kept.end, release), release=release)
         return cls(file, replace(kept, tempo=TempoMap.of(file)), seconds)
 
     def continued(self, new: Piece, until: float, voices: int | None = 1) -> MidiFile:
@@ -83,7 +91,7 @@ class Primer:
         bends = channel_events(events, midi.BEND | channel)
         programs = channel_events(events, midi.PROGRAM | channel)
         undone = [
-            _undo(bends, (bends["a"] != 0) | (bends["b"] != _CENTRE), join, 0, _CENTRE),
+            _undo(bends, (bends["a"] != 0) | (bends["b"] != midi.NO_BEND[1]), join, *midi.NO_BEND),
             _undo(programs, programs["a"] != notes.program[-1], join, notes.program[-1], 0),
         ]
         controls = channel_events(events, midi.CONTROL | channel)

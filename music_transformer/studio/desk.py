@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
-from music_transformer.checkpoint import BUNDLED, FILE
+from music_transformer.checkpoint import FILE, bundled_names
 from music_transformer.composer import Composer, model_for
 from music_transformer.composition import Composition
 from music_transformer.config import require
 from music_transformer.errors import MusicTransformerError
-from music_transformer.midi.events import MAX_BYTES
 from music_transformer.midi.piece import Piece
-from music_transformer.midi.reading import open_data
+from music_transformer.midi.reading import open_midi
 
 CONTINUE, ACCOMPANY, REWRITE = MODES = "Continue", "Accompany", "Rewrite a span"
 AUTOMATIC = "Automatic"
@@ -43,7 +43,7 @@ def models(folders: list[Path]) -> list[str]:
     """The bundled ones, and then every run under these folders, the latest first."""
     runs = {file for folder in folders for file in folder.rglob(FILE)}
     latest = sorted(runs, key=lambda file: -file.stat().st_mtime)
-    bundled = sorted(file.parent.name for file in BUNDLED.glob(f"*/{FILE}"))
+    bundled = bundled_names()
     shown = (str(file.parent) for file in latest)
     return [AUTOMATIC, *bundled, *(f"./{name}" if name in bundled else name for name in shown)]
 
@@ -65,10 +65,9 @@ class Desk:
 
     def open(self, path: Path) -> None:
         try:
-            with path.open("rb") as stream:
-                file, piece = open_data(stream.read(MAX_BYTES + 1), path.suffix.lower())
+            file, piece = open_midi(path)
         except MusicTransformerError as error:
-            raise MusicTransformerError(f"{path.name}: {error}") from error
+            raise MusicTransformerError(str(error).replace(str(path), path.name)) from error
         self._turn_to(Song(path.stem, file.to_bytes(), piece))
 
     def keep(self, number: int) -> None:
@@ -98,11 +97,11 @@ class Desk:
             name = "partner" if wish.mode == ACCOMPANY else model_for(song.piece if song else None)
         weights = Path(name, FILE)
         composer = _composer(name, weights.stat().st_mtime if weights.exists() else 0)
-        options = {"temperature": wish.temperature, "progress": watched}
+        options: dict[str, Any] = {"temperature": wish.temperature, "progress": watched}
         if song is None or wish.mode == CONTINUE:
             found = composer.variations(
                 song.data if song else None, wish.count, wish.seconds, **options
-            )  # type: ignore[arg-type]
+            )
         elif wish.mode == ACCOMPANY:
             found = composer.accompaniments(song.data, wish.count, track=wish.track, **options)
         else:

@@ -1,6 +1,7 @@
 """The files that the page shows. Each has a folder whose name cannot be guessed."""
 
 import uuid
+from collections.abc import Hashable
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ LONGEST_PLAYED, _AROUND = 600, 8  # seconds
 
 class Exhibits:
     def __init__(self, root: Path) -> None:
-        self.root = root
+        self.root, self._sounds = root, dict[Hashable, str]()
 
     def _path(self, name: str) -> Path:
         (folder := self.root / uuid.uuid4().hex).mkdir()
@@ -37,10 +38,13 @@ class Exhibits:
         figure.savefig(path := self._path("roll.png"), dpi=100)
         return str(path)
 
-    def sound(self, played: Song | Composition) -> str:
+    def sound(self, played: Song | Composition, player: Hashable) -> str:
         """A song from its start; a variation from a little before its new notes."""
         start, stop = 0.0, np.inf
         if isinstance(played, Composition) and len(new := played.piece[played.is_new]):
             start, stop = max(new.start[0] - _AROUND, 0), new.duration + _AROUND
         span = start, min(stop, start + LONGEST_PLAYED)
-        return self._written("sound.wav", render(played.data, span=span))
+        if player in self._sounds:  # these are the large files
+            Path(self._sounds.pop(player)).unlink(missing_ok=True)
+        self._sounds[player] = self._written("sound.wav", render(played.data, span=span))
+        return self._sounds[player]

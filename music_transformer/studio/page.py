@@ -76,7 +76,7 @@ class Page:
         return card, roll, sound, download, button
 
     def _wire(self) -> None:
-        shown = [self.status, self.track, self.upload, self.go, self.cancel]
+        shown = [self.status, self.track, self.upload]
         shown += [part for card in self.cards for part in card[:4]]
         quiet: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
 
@@ -91,13 +91,13 @@ class Page:
         wish = [self.mode, self.model, self.seconds, self.start, self.stop, self.track]
         wish += [self.temperature, self.count]
         # Tabs take turns at composing, since one already uses the cores.
-        self.go.click(self._begin, self.desk, [self.go, self.cancel], **quiet).then(
+        self.go.click(partial(self._busy, True), self.desk, [self.go, self.cancel], **quiet).then(
             self._compose,
             [self.desk, *wish],
             shown,
             show_progress_on=self.status,
             api_visibility="private",
-        )
+        ).then(partial(self._busy, False), self.desk, [self.go, self.cancel], **quiet)
         self.cancel.click(lambda desk: setattr(desk, "cancelled", True), self.desk, **quiet)
         self.mode.change(self._mode, self.mode, [self.seconds, self.track, self.span], **quiet)
         listed = lambda: gr.update(choices=work.models(self.folders))  # noqa: E731
@@ -108,9 +108,9 @@ class Page:
         return [gr.update(visible=mode == each) for each in work.MODES]
 
     @staticmethod
-    def _begin(desk: Desk) -> tuple[Any, Any]:
+    def _busy(busy: bool, desk: Desk) -> tuple[Any, Any]:
         desk.cancelled = False
-        return gr.update(interactive=False), gr.update(interactive=True)
+        return gr.update(interactive=not busy), gr.update(interactive=busy)
 
     def _changed(self, change: Callable[..., None], desk: Desk, *inputs: Any) -> Iterator[Updates]:
         """Show the song after a change to it. Its sound, which takes longest, comes last."""
@@ -136,7 +136,7 @@ class Page:
             sound: None,
             download: self.exhibits.midi(song.name, song.data),
         }
-        heard = self.exhibits.sound(song)
+        heard = self.exhibits.sound(song, (id(desk), 0))
         if song is desk.song:
             yield {sound: heard}
 
@@ -160,14 +160,13 @@ class Page:
             if share >= told + _PROGRESS_STEP:
                 progress(told := share, "Composing")
 
-        done = {self.go: gr.update(interactive=True), self.cancel: gr.update(interactive=False)}
         try:
             tell(0)
             desk.compose(
                 Wish(mode, model, seconds, start, stop, track, temperature, int(count)), tell
             )
         except MusicTransformerError as error:
-            yield done | {self.status: _sentence(error)}
+            yield {self.status: _sentence(error)}
             return
         results, name = desk.variations, desk.song.name if desk.song else "composition"
         updates: Updates = {card[0]: gr.update(visible=False) for card in self.cards[1:]}
@@ -176,10 +175,9 @@ class Page:
             updates |= dict(
                 zip(card, (*values, self.exhibits.midi(f"{name}-{n}", result.data)), strict=False)
             )
-        yield (
-            done
-            | updates
-            | {self.status: f"Composed by {results[0].model}, seed {results[0].seed}"}
-        )
-        for result, card in zip(results, self.cards[1:], strict=False):
-            yield {card[2]: self.exhibits.sound(result)}
+        told_of = f"Composed by {results[0].model}, seed {results[0].seed}"
+        if mode == work.REWRITE and results[0].model == "band":
+            told_of += ". This model cannot see past the span, so listen to the way out of it"
+        yield updates | {self.status: told_of}
+        for n, result in enumerate(results, 1):
+            yield {self.cards[n][2]: self.exhibits.sound(result, (id(desk), n))}

@@ -1,16 +1,18 @@
 """From a piece to band events, through MidiTok, which is imported late because it loads torch."""
 
+import math
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from music_transformer.config import require
+from music_transformer.midi.bars import bars_until
 from music_transformer.midi.piece import DRUMS, Piece, next_of_same
 from music_transformer.tokens import band_events as band
 from music_transformer.tokens.band_events import METRES, STEPS, TEMPOS, TICKS, Kind
 
-MOST_QUARTERS, MOST_NOTES = 100_000, 500_000
+MOST_NOTES = 500_000
 _CLASSES = {"remi": "REMI", "tsd": "TSD", "midilike": "MIDILike"}
 _KINDS = {
     **{"Pitch": Kind.PITCH, "NoteOn": Kind.PITCH, "PitchDrum": Kind.DRUM, "DrumOn": Kind.DRUM},
@@ -60,24 +62,26 @@ def miditok_for(scheme: str) -> tuple[Any, np.ndarray]:
     return tokenizer, table
 
 
-def _metres(piece: Piece, origin: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Ticks, beats and units. MidiTok's bars are whole, so a change waits for the next bar line."""
-    found = {0: (4, 4)}
-    for second, beats, unit in piece.metres:
-        while beats > band.MOST_BEATS and beats % 2 == 0 or unit > band.UNITS[-1]:
-            beats, unit = beats / 2, unit / 2
-        metre = (2 * beats, 2) if unit == 1 else (beats, unit)
-        last, (old_beats, old_unit) = next(reversed(found.items()))
-        bar, tick = (
-            4 * TICKS * old_beats // old_unit,
-            (piece.tempo.quarters(second) - origin) * TICKS,
-        )
-        if metre in METRES:
-            found[last + max(int(np.ceil((tick - last - 1) / bar)), 0) * bar] = METRES[
-                METRES.index(metre)
-            ]
-    beats, unit = np.array(list(found.values())).T
-    return np.array(list(found)), beats, unit
+def metres_of(piece: Piece, origin: float, stop: float) -> tuple[np.ndarray, np.ndarray]:
+    """The tick of each change of metre between two quarter notes, and its index in METRES.
+
+    MidiTok's bars are whole and ours have at most 12 beats. So a bar that is cut short gets a metre
+    of its own, and a long one becomes several, which keeps the later bar lines where they are.
+    """
+    starts, beats, units = bars_until(piece, stop)
+    lines = np.rint(4 * (np.append(starts, starts[-1] + 4 * beats[-1] / units[-1]) - origin))
+    changes, current = {0: (4, 4)}, None
+    bars = lines.astype(int).tolist(), np.diff(lines).astype(int).tolist(), beats, units
+    for at, sixteenths, *written in zip(*bars, strict=False):
+        fits = tuple(written) in METRES and 16 * written[0] == sixteenths * written[1]
+        unit = int(written[1]) if fits else 16 // math.gcd(sixteenths, 4)
+        left = sixteenths * unit // 16 if at >= 0 else 0
+        while left:
+            metre = (left if left <= band.MOST_BEATS else 8, unit)
+            if metre != current:
+                changes[at * TICKS // 4] = current = metre
+            at, left = at + 16 * metre[0] // unit, left - metre[0]
+    return np.array(list(changes)), np.array(list(map(METRES.index, changes.values())))
 
 
 def _notes(piece: Piece, origin: float, changes: np.ndarray, unit: np.ndarray) -> list[np.ndarray]:
@@ -104,10 +108,10 @@ def score_of(piece: Piece, origin: float = 0.0) -> Any:
     """A symusic score from the quarter note `origin` on, with the pedal applied."""
     from symusic import Note, Score, Tempo, TimeSignature, Track
 
-    long = piece.tempo.quarters(piece.release.max(initial=0)) - origin > MOST_QUARTERS
-    require(not long, f"too long: over {MOST_QUARTERS:,} quarter notes")
     require(len(piece) <= MOST_NOTES, f"too long: over {MOST_NOTES:,} notes")
-    score, (changes, beats, unit) = Score(TICKS), _metres(piece, origin)
+    stop = max(float(piece.tempo.quarters(piece.release.max(initial=0))), origin)
+    score, (changes, metres) = Score(TICKS), metres_of(piece, origin, stop)
+    beats, unit = np.array(METRES)[metres].T
     instrument, *columns = _notes(piece, origin, changes, unit)
     tempo, last = piece.tempo, columns[0].max(initial=0)
     for metre in np.array([changes, beats, unit]).T[changes <= last].tolist():

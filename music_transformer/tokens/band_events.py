@@ -114,9 +114,11 @@ class Events:
         turns = np.flatnonzero((kind[:-2] == Kind.METRE) & (np.diff(metre, prepend=-1) != 0))
         turns = np.union1d(turns, np.flatnonzero(kind == Kind.METRE)[:1])
         drum = kind[rows] == Kind.DRUM
+        seat = np.unique(instrument[rows][~drum]).searchsorted(instrument[rows]) % 15
+        channel = np.where(drum, DRUM_CHANNEL, seat + (seat >= DRUM_CHANNEL))
         times = tempo.seconds(clock[rows]), tempo.seconds(end)
         return replace(
-            Piece.of(value[rows], *times, value[rows + 1], drum * DRUM_CHANNEL),
+            Piece.of(value[rows], *times, value[rows + 1], channel),
             program=np.maximum(instrument[rows], 0),
             tempo=tempo,
             metres=tuple((float(tempo.seconds(clock[i])), *METRES[metre[i]]) for i in turns),

@@ -9,8 +9,8 @@ from music_transformer.midi.bars import bar_start
 from music_transformer.midi.parts import last_parts
 from music_transformer.midi.piece import DRUMS, Piece
 from music_transformer.tokens import band_events as band
-from music_transformer.tokens.band_encoding import encode
-from music_transformer.tokens.band_events import CLOCK, ID, INSTRUMENT, METRE, TICKS, Kind
+from music_transformer.tokens.band_encoding import encode, metres_of
+from music_transformer.tokens.band_events import CLOCK, ID, INSTRUMENT, TICKS, Kind
 from music_transformer.tokens.band_state import BandState
 from music_transformer.tokens.base import State, Take
 from music_transformer.tokens.echo import KEPT
@@ -40,6 +40,8 @@ class BandTake(Take):
         self.length = max(round(stop) - self.begin, 2 * int(band.step_of(walk[:, -1])))
         self.prompt = ids[: max(np.searchsorted(walk[CLOCK], self.begin), self._opening(ids))]
 
+        self.changes, self.metres = metres_of(primer, self.origin, self.origin + stop / TICKS)
+
         chosen = list(instruments) or list(last_parts(primer))
         self.needed = len(instruments) or min(2, len(chosen))
         self.chosen = np.isin(np.arange(DRUMS, 128), chosen) | (not chosen)
@@ -58,18 +60,18 @@ class BandTake(Take):
 
     def _restrict(self, allowed: np.ndarray, state: BandState, row: int) -> None:
         events, moment, seen = self.events, state.moment[row], state.seen[row]
-        clock, kind, step = moment[CLOCK], events.kind[moment[ID]], band.step_of(moment)
+        clock, kind = moment[CLOCK], events.kind[moment[ID]]
         allowed[events[Kind.TEMPO]] = False
-        allowed[events[Kind.METRE]] &= (events.value[events[Kind.METRE]] == moment[METRE]) & (
+        metre = self.metres[self.changes.searchsorted(clock, side="right") - 1]
+        allowed[events[Kind.METRE]] &= (events.value[events[Kind.METRE]] == metre) & (
             kind == Kind.BAR
         )
-        allowed[events[Kind.LENGTH]] &= events.value[events[Kind.LENGTH]] * step <= LONGEST_NOTE
         keys = slice(events[Kind.PITCH].start, events[Kind.DRUM].stop)
         played = seen[:-1, events[Kind.VELOCITY]].max(axis=1)  # when each instrument last struck
         present, overdue = played >= self.begin, self._overdue(state, row)
         spent = state.count[row] - len(self.prompt) - TOKEN_RATE * (clock - self.begin)
         welcome = self.chosen & (present | (present.sum() < self.most))
-        welcome &= clock >= self.begin and spent < TOKEN_MARGIN
+        welcome &= clock >= self.begin and (spent < TOKEN_MARGIN or played.max() < clock)
         if kind == Kind.PROGRAM:
             number = moment[INSTRUMENT]
             allowed[keys] &= seen[number + 1, keys] < clock
@@ -131,7 +133,10 @@ class BandTake(Take):
         kept = (start >= self.begin) & (start < self.begin + self.length)
         start, end = (
             tempo.seconds((self.origin + ticks / TICKS) * tempo.ticks_per_quarter)
-            for ticks in (start, np.minimum(end, self.begin + self.length))
+            for ticks in (
+                start,
+                end.clip(max=np.minimum(start + LONGEST_NOTE, self.begin + self.length)),
+            )
         )
         # A key that the primer still holds cannot be struck.
         free_at = np.zeros((band.INSTRUMENTS, 128))

@@ -1,7 +1,7 @@
 """Byte-pair encoding over band events, by the `tokenizers` library, as MidiTok does it.
 
-Merges stay inside a note. So a token's first event decides whether the grammar allows it, and a
-small corpus cannot be learnt by heart as a few long tokens.
+Merges join only a key, its velocity and its length. So a token's first event decides whether the
+grammar allows it, and a small corpus cannot be learnt by heart as a few long tokens.
 """
 
 import json
@@ -21,11 +21,11 @@ from music_transformer.tokens.band_events import Events, Kind
 from music_transformer.tokens.base import Arrays, Lesson, State, Take
 
 _FIRST_LETTER = 0x4E00  # an event is a letter, in a range that holds no space
-_INNER = Kind.PITCH, Kind.DRUM, Kind.VELOCITY, Kind.LENGTH, Kind.OFF, Kind.DRUM_OFF
+_INNER = Kind.VELOCITY, Kind.LENGTH
 
 
 def _text(events: Events, ids: np.ndarray) -> str:
-    """A word for each note, and for each event of time."""
+    """A word for each key with what follows it, and for each other event."""
     starts = np.flatnonzero(~np.isin(events.kind[ids], _INNER))
     return np.insert(ids + _FIRST_LETTER, starts, 32).astype("<u4").tobytes().decode("utf-32-le")
 
@@ -66,7 +66,7 @@ class MergedTokenizer(BandTokenizer):
         self.merger = _merger(models.BPE({word: i for i, word in enumerate(words)}, pairs))
         spelt = [[ord(letter) - _FIRST_LETTER for letter in word] for word in words]
         spelt += [[self.single.start], [self.single.end]]
-        self.spellings = np.array([word + [-1] * (4 - len(word)) for word in spelt])
+        self.spellings = np.array([word + [-1] * (3 - len(word)) for word in spelt])
         self.first = self.spellings[:, 0]
         self.layout = Layout(len(spelt), self.layout.labels, self.layout.buckets)
 

@@ -19,7 +19,7 @@ from music_transformer.tokens.performance_events import ONS, SHIFTS, STEPS, VELO
 
 WINDOW, _BEHIND = 10, 2  # notes; of a melody, these last have begun
 _ABSENT, _MELODY, _BEYOND = range(3)
-_FARTHEST, _TOGETHER, _NEAR, _BELOW, _ABOVE = 1600, 3, 8, 60, 24
+_FARTHEST, _TOGETHER, _NEAR, _BELOW, _ABOVE = 600, 3, 8, 60, 24
 _SPAN = (3 * np.log2(1 + np.arange(_FARTHEST + 1) / 3)).astype(np.int64)
 _SPANS = int(_SPAN[-1]) + 1
 _OFFSET = np.concatenate([_SPANS - 1 - _SPAN[:0:-1], _SPANS - 1 + _SPAN])  # by steps + _FARTHEST

@@ -5,9 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from music_transformer.config import Config, TrainingConfig
-from music_transformer.datasets.corpus import Corpus
+from music_transformer.datasets.corpus import Corpus, digest_of
 from music_transformer.datasets.sources import Entry
 from music_transformer.errors import MusicTransformerError
+from music_transformer.storage import cache_folder, write_atomically
 from music_transformer.tokens import BandTokenizer
 
 BANDS_FROM = 1 / 3  # of a folder's pieces
@@ -17,12 +18,16 @@ _FEW_NOTES, _SOME_NOTES = 50_000, 1_000_000
 
 def band_share(entries: Sequence[Entry]) -> float:
     """Of a sample of the pieces, those with drums or any instrument but a keyboard."""
-    found, step = [], max(len(entries) // _SAMPLED, 1) | 1  # odd, as macOS adds a file for each
-    for entry in entries[::step]:
-        with suppress(MusicTransformerError):
-            piece = entry.read()
-            found.append(bool(piece.is_drum.any() or (piece.program >= _PIANOS).any()))
-    return sum(found) / max(len(found), 1)
+    sample = entries[:: max(len(entries) // _SAMPLED, 1) | 1]  # odd: macOS adds a file for each
+    known = cache_folder("shares") / digest_of([(entry.name, entry.stamp) for entry in sample])
+    if not known.exists():  # MusicXML is slow to read
+        found = []
+        for entry in sample:
+            with suppress(MusicTransformerError):
+                piece = entry.read()
+                found.append(bool(piece.is_drum.any() or (piece.program >= _PIANOS).any()))
+        write_atomically(known, str(sum(found) / max(len(found), 1)).encode())
+    return float(known.read_bytes())
 
 
 def with_merges(config: Config, corpus: Corpus) -> Config:

@@ -27,7 +27,8 @@ class _Source(IterableDataset):
     def __iter__(self) -> Iterator[Arrays]:
         if (worker := get_worker_info()) is None:
             return self.batches.after(self.place)
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the main process's to answer
+        for number in (signal.SIGINT, signal.SIGTERM):  # the main process saves, and then ends us
+            signal.signal(number, signal.SIG_IGN)
         return self.batches.after(self.place, worker.id, worker.num_workers)
 
 

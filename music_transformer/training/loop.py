@@ -1,7 +1,7 @@
 """A training run, as a stream of reports."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -39,7 +39,7 @@ def train(
     trainer: Trainer,
     course: Course | None = None,
     stopping: Callable[[], bool] = bool,
-) -> Iterator[Report]:
+) -> Generator[Report, None, None]:
     """Train until the budget is spent, or any rank is `stopping`. Only rank 0 validates."""
     training, ranks, course = config.training, trainer.ranks, replace(course or Course())
     pieces, held_out = corpus.split(config.data.validation_share)

@@ -10,6 +10,7 @@ from music_transformer.datasets.batches import Excerpt
 from music_transformer.datasets.corpus import Corpus
 from music_transformer.evaluation.loss import excerpt, log_probs
 from music_transformer.hardware import autocast
+from music_transformer.nn import MusicTransformer
 from music_transformer.tokens import make_tokenizer
 from music_transformer.training.trainer import Trainer
 
@@ -34,7 +35,9 @@ class Validation:
                 break
         self.tokens = config.training.validation_tokens - room
 
-    def loss(self, trainer: Trainer) -> tuple[float | None, float]:
+    def loss(
+        self, trainer: Trainer, model: MusicTransformer | None = None
+    ) -> tuple[float | None, float]:
         """The loss, and the temperature that gives it: the best one, if the run calibrates."""
         if not self.walks:
             return None, 1.0
@@ -42,7 +45,7 @@ class Validation:
         nats = np.zeros(len(temperatures))
         with autocast(trainer.device, trainer.precision):
             for walk in self.walks:
-                for scores, true in log_probs(trainer.result.eval(), walk.copy()):
+                for scores, true in log_probs((model or trainer.result).eval(), walk.copy()):
                     nats += [
                         cross_entropy(scores / t, true).item() * len(true) for t in temperatures
                     ]

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -6,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from making import QUICK, ROOT, command
+from making import QUICK, ROOT, command, shaken, tune_bytes
 from torch.testing import assert_close
 
 from music_transformer.checkpoint import Checkpoint
@@ -132,6 +133,24 @@ def test_a_finished_run_is_extended_only_when_asked(songs, capsys):
     assert not torch.equal(*(saved.trainer["model"]["head.bias"] for saved in (before, after)))
     assert command("train", "--resume", "--out", "run", "--minutes", 0.005) == 0
     assert Saved.load(Path("run")).course.seconds >= after.course.seconds + 0.3
+
+
+def test_the_first_command_can_be_repeated_with_resume(songs, monkeypatch):
+    line = "--data", songs, "--out", "run", "model=small", *SHORT
+    after_step(monkeypatch, 5, lambda _: signal.raise_signal(signal.SIGINT))
+    assert command("train", *line) == 130 and command("train", *line, "--resume") == 0
+    course = Saved.load(Path("run")).course
+    assert (course.step, course.origin) == (12, (0, 0, 0))
+
+
+def test_new_data_does_not_cost_a_run_its_best_weights(songs, monkeypatch):
+    shutil.copytree(songs, "songs")
+    assert command("train", "--data", "songs", "--out", "run", *SHORT) == 0
+    best = Checkpoint.load("run").fingerprint()
+    Path("songs/new.mid").write_bytes(tune_bytes(0))
+    after_step(monkeypatch, 13, lambda trainer: shaken(trainer.result, 1).train())
+    assert command("train", "--resume", "--out", "run", "training.steps=13") == 0
+    assert Checkpoint.load("run").fingerprint() == best
 
 
 def test_two_processes_cannot_share_a_run(songs, capsys):

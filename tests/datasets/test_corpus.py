@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 from zipfile import ZipFile
 
 import numpy as np
@@ -145,6 +146,22 @@ def test_only_files_that_changed_are_read_again(tmp_path, monkeypatch):
     assert read == [tune_bytes(2)] and again.names == ("b.mid", "c.mid", "d.mid")
     assert len(again.skipped) == 1
     assert np.array_equal(tokenizer.unpack(again[0]), tokenizer.encode(read_midi(tune_bytes(0))))
+
+
+def test_a_file_that_could_not_be_opened_is_tried_again(tmp_path, monkeypatch):
+    for name in "ab":
+        (tmp_path / f"{name}.mid").write_bytes(tune_bytes(ord(name)))
+    opened = Path.open
+
+    def denied(path, *arguments, **options):
+        if path.name == "b.mid":
+            raise PermissionError(13, "Permission denied")
+        return opened(path, *arguments, **options)
+
+    with monkeypatch.context() as locked:
+        locked.setattr(Path, "open", denied)
+        assert corpus_of(tmp_path).skipped == ["b.mid: Permission denied"]
+    assert len(corpus_of(tmp_path)) == 2
 
 
 @pytest.mark.parametrize("tokens", ["performance", "remi"])

@@ -11,7 +11,7 @@ from music_transformer.config import DataConfig, TokenizerConfig
 from music_transformer.midi.tempo import TempoMap
 from music_transformer.tokens import make_tokenizer
 from music_transformer.tokens.band_encoding import miditok_for, score_of
-from music_transformer.tokens.band_events import SCHEMES
+from music_transformer.tokens.band_events import CLOCK, SCHEMES, Kind
 from music_transformer.tokens.bpe import learn_merges
 
 BAND = read_midi(band_bytes())
@@ -48,6 +48,7 @@ def test_notes_programs_drums_tempo_and_metre_survive_a_round_trip(scheme, make)
     back = tokenizer.decode(tokenizer.encode(BAND))
     assert table(back) == table(BAND) and back.metres == ((0, 3, 4),)
     assert back.duration == pytest.approx(BAND.duration, rel=0.015)
+    assert len(set(back.channel)) == 3
     assert abs(back.velocity - 80).max() <= 2
 
 
@@ -131,4 +132,19 @@ def test_the_pedal_is_applied_and_bpe_shortens():
     piece, tokenizer = read_midi(CASES / "valid" / "pedal.mid"), BandTokenizer()
     back = tokenizer.decode(tokenizer.encode(piece))
     assert (back.end - back.start).sum() == pytest.approx((piece.release - piece.start).sum(), 0.03)
-    assert len(merged("remi").encode(BAND)) < 0.7 * len(tokenizer.encode(BAND))
+    assert len(merged("remi").encode(BAND)) < 0.8 * len(tokenizer.encode(BAND))
+
+
+@pytest.mark.parametrize(
+    ("metres", "lines"),
+    [
+        ([(0, 4, 4), (0.5, 4, 4)], [0, 1, 5, 9, 13]),
+        ([(0, 15, 8)], [0, 4, 7.5, 11.5, 15]),
+        ([(0, 3, 4), (2.25, 4, 1)], [0, 3, 4.5, 12.5]),
+    ],
+)
+def test_bar_lines_stay_where_the_file_has_them(metres, lines):
+    piece = replace(Piece.of([60, 62], [0, 7.5], [1, 8]), metres=tuple(metres))
+    events = (tokenizer := BandTokenizer()).events
+    clock = events.walk(ids := tokenizer.encode(piece), events.origin)[CLOCK]
+    assert (clock[ids == events[Kind.BAR].start] / 96).tolist() == lines
