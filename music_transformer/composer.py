@@ -107,7 +107,7 @@ class Composer:
         seed, voices = _chosen(seed), self.tokenizer.voices
         if primer is None:
             require(primer_seconds is None, "there is no primer to cut")
-            sample = lambda tokens: self.session(seed, temperature=0.8).sample(tokens)  # noqa: E731
+            sample = lambda tokens: self.session(seed).sample(tokens)  # noqa: E731
             primer = Primer.blank(*self.tokenizer.opening(sample))
         elif not isinstance(primer, Primer):
             primer = Primer.open(_source(primer), primer_seconds)
@@ -188,7 +188,7 @@ class Composer:
 
     def session(self, seed: int | None = None, **sampling: float) -> Session:
         require(seed is None or seed >= 0, f"the seed must be 0 or more, not {seed}")
-        settings = Sampling.from_dict(sampling)
+        settings = Sampling.from_dict({"temperature": self.tokenizer.temperature} | sampling)
         return Session(self._new_engine(), self.tokenizer, settings, seed)
 
     def log_probs(self, ids: ArrayLike) -> np.ndarray:
@@ -205,6 +205,11 @@ class Composer:
     @cached_property
     def _graph(self) -> "Graph | None":
         if self.engine == "torch" or self.device != "cpu":
+            return None
+        if self.config.model.width // self.config.model.heads % 8:
+            require(
+                self.engine == "auto", "the onnx engine needs heads of a multiple of 8 channels"
+            )
             return None
         try:
             from music_transformer.generation.onnx_engine import Graph

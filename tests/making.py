@@ -95,6 +95,8 @@ def band_bytes(bars=8):
 # A clarinet in B flat: a repeated bar under a chord symbol, then a note tied over the bar line.
 SCORE = """<?xml version="1.0" encoding="UTF-8"?>
 <score-partwise version="3.1"><part-list><score-part id="P1"><part-name>Clarinet</part-name>
+<score-instrument id="I"><instrument-name>Clarinet</instrument-name></score-instrument>
+<midi-instrument id="I"><midi-program>72</midi-program></midi-instrument>
 </score-part></part-list><part id="P1">
 <measure number="1"><attributes><divisions>1</divisions><time><beats>2</beats>
 <beat-type>4</beat-type></time><transpose><diatonic>-1</diatonic><chromatic>-2</chromatic>

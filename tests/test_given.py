@@ -119,9 +119,9 @@ def test_lessons_leave_the_melody_to_the_encoder(helper):
     columns, kinds = list(helper.tokenizer.pack(song)), set()
     for _ in range(40):
         ids, state = helper.tokenizer.varied(columns, DataConfig(transpose=0), random)
-        shown = state.given.notes[state.given.notes[:, -1] > 0, 2]
-        kinds.add((ids[ids < 128].max() >= 70, len(shown) and shown.min() >= 70))
-    assert {(False, True), (True, False)} <= kinds and (True, True) not in kinds
+        roles = set(state.given.notes[:, -1].tolist()) - {0}
+        kinds.add((*roles, bool(ids[ids < 128].max() >= 70)))
+    assert {(1, False), (2, True)} <= kinds and (1, True) not in kinds  # 1 is a melody, 2 a gap
 
 
 def test_the_bundled_piano_hands_over_to_a_partner_that_listens():

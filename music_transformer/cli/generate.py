@@ -54,15 +54,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--audio", action="store_true", help="write a WAV file beside each file")
     add("--soundfont", type=Path, metavar="FILE", help="your own .sf2, for --audio")
     for name, default in asdict(Sampling()).items():
-        flag, text = "--" + name.replace("_", "-"), f"{_SAMPLING[name]} ({default})"
-        add(flag, type=type(default), default=default, metavar="X", help=text)
+        shown = "by model" if name == "temperature" else default
+        flag, text = "--" + name.replace("_", "-"), f"{_SAMPLING[name]} ({shown})"
+        add(flag, type=type(default), metavar="X", help=text)
     add("--device", choices=("cpu", "cuda"), default="cpu")
     add("--engine", choices=ENGINES, default="auto", help="torch is exact, and slower on a CPU")
     add("overrides", nargs="*", metavar="key=value", help="such as sampling.temperature=0.9")
 
 
 def main(args: Namespace) -> None:
-    sampling = {name: getattr(args, name) for name in _SAMPLING}
+    sampling = {name: getattr(args, name) for name in _SAMPLING if getattr(args, name) is not None}
     if args.overrides:
         from music_transformer.cli.settings import values
 

@@ -90,7 +90,9 @@ class Batches:
         """From the beginning if `place` is None. Workers take turns at crops; lanes have one."""
         if self.config.training.memory:
             lanes = self.config.training.batch_size
-            return self._lanes(np.zeros((lanes, 2), int) if place is None else np.array(place))
+            return self._lanes(
+                np.zeros((lanes, 2), int) if place is None else np.asarray(place).copy()
+            )
         first = 0 if place is None else np.asarray(place).item()
         return map(self._crops, count(first + turn, turns))
 

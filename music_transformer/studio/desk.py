@@ -35,7 +35,7 @@ class Wish:
     start: float | None
     stop: float | None
     track: int | None
-    temperature: float
+    adventure: float
     count: int
 
 
@@ -97,7 +97,10 @@ class Desk:
             name = "partner" if wish.mode == ACCOMPANY else model_for(song.piece if song else None)
         weights = Path(name, FILE)
         composer = _composer(name, weights.stat().st_mtime if weights.exists() else 0)
-        options: dict[str, Any] = {"temperature": wish.temperature, "progress": watched}
+        options: dict[str, Any] = {
+            "temperature": wish.adventure * composer.tokenizer.temperature,
+            "progress": watched,
+        }
         if song is None or wish.mode == CONTINUE:
             found = composer.variations(
                 song.data if song else None, wish.count, wish.seconds, **options

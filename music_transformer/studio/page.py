@@ -51,7 +51,7 @@ class Page:
         with gr.Row(visible=False) as self.span:
             self.start = gr.Number(4, label="From second", min_width=100)
             self.stop = gr.Number(8, label="To second", min_width=100)
-        self.temperature = gr.Slider(0.7, 1.3, 1.0, step=0.05, label="Adventurousness")
+        self.adventure = gr.Slider(0.7, 1.3, 1.0, step=0.05, label="Adventurousness")
         self.count = gr.Slider(1, _SLOTS, 2, step=1, label="Variations")
         self.model = gr.Dropdown(work.models(self.folders), value=work.AUTOMATIC, label="Model")
         with gr.Row():
@@ -89,7 +89,7 @@ class Page:
         for number, card in enumerate(self.cards[1:]):
             on(card[-1].click, partial(Desk.keep, number=number))
         wish = [self.mode, self.model, self.seconds, self.start, self.stop, self.track]
-        wish += [self.temperature, self.count]
+        wish += [self.adventure, self.count]
         # Tabs take turns at composing, since one already uses the cores.
         self.go.click(partial(self._busy, True), self.desk, [self.go, self.cancel], **quiet).then(
             self._compose,
@@ -149,7 +149,7 @@ class Page:
         start: float,
         stop: float,
         track: int,
-        temperature: float,
+        adventure: float,
         count: int,
         progress: gr.Progress = _PROGRESS,
     ) -> Iterator[Updates]:
@@ -163,7 +163,7 @@ class Page:
         try:
             tell(0)
             desk.compose(
-                Wish(mode, model, seconds, start, stop, track, temperature, int(count)), tell
+                Wish(mode, model, seconds, start, stop, track, adventure, int(count)), tell
             )
         except MusicTransformerError as error:
             yield {self.status: _sentence(error)}

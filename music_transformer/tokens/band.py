@@ -23,6 +23,7 @@ class BandTokenizer(Tokenizer):
     """
 
     voices, columns = None, ("id0", "id1")
+    temperature = 0.8  # a note is four tokens, and one slip breaks a pattern
 
     def __init__(self, scheme: str = "remi", echo: bool = False) -> None:
         require_choice("the scheme", scheme, SCHEMES)

@@ -20,6 +20,19 @@ FIRST_NOTE_WITHIN, LONGEST_WAIT, LONGEST_NOTE = 2 * TICKS, 4 * TICKS, 16 * TICKS
 ENTRIES_WITHIN = 8 * TICKS
 TOKEN_RATE, TOKEN_MARGIN = 3, 200  # tokens for each tick, and a margin for chords
 MOST_INSTRUMENTS = 8  # where the model chooses them
+MOST_KEYS = 8  # that one instrument strikes at once
+_KNOWN_FROM, _BEYOND = 32, 5  # notes that show an instrument's compass, and semitones outside it
+
+
+def _compasses(primer: Piece) -> np.ndarray:
+    """The keys that each instrument may strike, (instruments, 128 pitches and then 128 drums)."""
+    keys = np.zeros((band.INSTRUMENTS, 256), bool)
+    keys[:DRUMS, 21:109] = keys[DRUMS, 128 + 35 : 128 + 82] = True  # a piano's, and General MIDI's
+    for number in np.unique(primer.instrument):
+        if len(own := primer.pitch[primer.instrument == number]) >= _KNOWN_FROM:
+            around = np.arange(own.min() - _BEYOND, own.max() + _BEYOND + 1).clip(0, 127)
+            keys[number] = np.isin(np.arange(256), own + 128 if number == DRUMS else around)
+    return keys
 
 
 class BandTake(Take):
@@ -28,13 +41,13 @@ class BandTake(Take):
     def __init__(
         self, scheme: str, primer: Piece, join: float, seconds: float, instruments: Sequence[int]
     ) -> None:
-        self.events, self.primer, self.until = band.events_of(scheme), primer, join + seconds
+        self.events, self.primer = band.events_of(scheme), primer
         tail = primer.start[-KEPT // 4 :].min(initial=join)
         self.origin = bar_start(primer, float(primer.tempo.quarters(tail)))
         heard = primer[primer.tempo.quarters(primer.start) >= self.origin - 1e-6]
         ids = encode(scheme, heard, self.origin)
         walk = self.events.walk(ids, self.events.origin)
-        begin, stop = (primer.tempo.quarters([join, self.until]) - self.origin) * TICKS
+        begin, stop = (primer.tempo.quarters([join, join + seconds]) - self.origin) * TICKS
         last_strike = walk[CLOCK, self.events.kind[ids] <= Kind.DRUM].max(initial=-1)
         self.begin = max(int(np.ceil(begin - 1e-3)), last_strike + 1)
         self.length = max(round(stop) - self.begin, 2 * int(band.step_of(walk[:, -1])))
@@ -46,6 +59,7 @@ class BandTake(Take):
         self.needed = len(instruments) or min(2, len(chosen))
         self.chosen = np.isin(np.arange(DRUMS, 128), chosen) | (not chosen)
         self.most = len(chosen) or MOST_INSTRUMENTS
+        self.keys = _compasses(primer)
 
     def _opening(self, ids: np.ndarray) -> int:
         """The tokens up to the first tempo, which a blank primer has too."""
@@ -72,10 +86,15 @@ class BandTake(Take):
         spent = state.count[row] - len(self.prompt) - TOKEN_RATE * (clock - self.begin)
         welcome = self.chosen & (present | (present.sum() < self.most))
         welcome &= clock >= self.begin and (spent < TOKEN_MARGIN or played.max() < clock)
+        # As in the training data, the notes of one moment go up by instrument and then by key.
+        number, free = moment[INSTRUMENT], self.keys[moment[INSTRUMENT]].copy()
+        if played.max() == clock:
+            struck = np.flatnonzero(seen[number + 1, keys] == clock)
+            free[: struck.max(initial=-1) + 1] = False
+            welcome[: number + 1] = False
+            welcome[number + 1] &= len(struck) < MOST_KEYS and free.any()
         if kind == Kind.PROGRAM:
-            number = moment[INSTRUMENT]
-            allowed[keys] &= seen[number + 1, keys] < clock
-            allowed[keys] &= ~np.tile(state.held[row, number] > 0, 2)
+            allowed[keys] &= free & ~np.tile(state.held[row, number] > 0, 2)
             allowed[keys] &= welcome[number + 1] and not overdue[number + 1]
         elif allowed[events[Kind.PROGRAM]].any() or kind == Kind.METRE:
             late = clock - self.begin >= min(ENTRIES_WITHIN, self.length // 2)

@@ -81,6 +81,7 @@ class Tokenizer(ABC):
     voices: ClassVar[int | None]  # parts, told by a note's channel; None if it has instruments
     columns: ClassVar[tuple[str, ...]]  # of a packed piece
 
+    temperature: ClassVar[float] = 1.0  # the default for sampling
     traits: np.ndarray | None = None  # (vocabulary, traits), which sampling can keep steady
 
     @property
