@@ -5,13 +5,14 @@ from pathlib import Path
 
 import torch
 
+from benchmarks.features import tasks
 from benchmarks.generating import command, endurance, sampling
 from benchmarks.measure import HEADER
-from benchmarks.preparing import preparing
+from benchmarks.preparing import preparing, scaling
 from benchmarks.rounding import rounding
 from benchmarks.training import loop, memory, steps
 
-_ALL = steps, memory, loop, sampling, command, endurance, rounding, preparing
+_ALL = steps, memory, loop, sampling, command, endurance, tasks, rounding, preparing, scaling
 PARTS = {part.__name__: part for part in _ALL}
 
 if __name__ == "__main__":

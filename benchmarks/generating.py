@@ -10,6 +10,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
+import psutil
 import torch
 
 from benchmarks.measure import WIDTHS, Row, race, random_model, seconds, shape
@@ -55,17 +56,20 @@ def _gpt2_seconds(width: int, window: int, rows: int, device: str) -> Callable[[
 def sampling(_: Path | None, device: str = "cpu") -> Iterator[Row]:
     for width in WIDTHS:
         for window in (512, 1024):
-            config = shape(width, window)
-            session = Composer(Checkpoint.of(random_model(config), config), device).session(seed=0)
-            session.sample(window)
+            configs = [shape(width, window, echo=echo) for echo in (False, True)]
+            checkpoints = [Checkpoint.of(random_model(config), config) for config in configs]
+            sessions = [Composer(checkpoint, device).session(seed=0) for checkpoint in checkpoints]
+            for session in sessions:
+                session.sample(window)
             for rows in (1, 8):
-                sample = partial(session.fork(rows).sample, NEW_TOKENS)
+                jobs = [partial(session.fork(rows).sample, NEW_TOKENS) for session in sessions]
                 gpt2 = _gpt2_seconds(width, window, rows, device)
-                rounds = 7 if rows == 1 else 3
-                times = [(median(seconds(sample) for _ in range(3)), gpt2()) for _ in range(rounds)]
-                ours, peer = (rows * NEW_TOKENS / median(t) for t in zip(*times, strict=True))
-                what = f"Sampling, width {width}, window {window}, batch {rows}; GPT-2"
-                yield Row(what, ours, peer, "tokens/s")
+                rounds = 5 if rows == 1 else 3
+                times = [(*race(*jobs, rounds=2, warm=0), gpt2()) for _ in range(rounds)]
+                *ours, peer = (rows * NEW_TOKENS / median(t) for t in zip(*times, strict=True))
+                what = f"Sampling, width {width}, window {window}, batch {rows}"
+                yield Row(f"{what}; GPT-2", ours[0], peer, "tokens/s")
+                yield Row(f"{what}, with echoes; GPT-2", ours[1], peer, "tokens/s")
 
 
 def command(_: Path | None) -> Iterator[Row]:
@@ -96,6 +100,10 @@ def endurance(_: Path | None) -> Iterator[Row]:
     composer = Composer.load("piano")
     fresh, tired = composer.session(seed=0), composer.session(seed=1)
     fresh.feed(composer.tokenizer.encode(read_midi(PRIMER)))
-    tired.sample(130_000)
+    tired.sample(2000)
+    before = psutil.Process().memory_info().rss / 1e6
+    tired.sample(128_000)
+    after = psutil.Process().memory_info().rss / 1e6
+    yield Row("The process after 130,000 tokens; after 2,000", after, before, "MB")
     late, early = race(partial(tired.sample, 500), partial(fresh.sample, 500), rounds=7)
     yield Row("Sampling after 130,000 tokens; at the start", 500 / late, 500 / early, "tokens/s")

@@ -7,7 +7,7 @@ from statistics import median
 
 import torch
 
-from music_transformer.config import Config, ModelConfig, TrainingConfig
+from music_transformer.config import Config, ModelConfig, TokenizerConfig, TrainingConfig
 from music_transformer.nn import MusicTransformer
 from music_transformer.tokens import make_tokenizer
 
@@ -29,10 +29,11 @@ class Row:
 HEADER = "| What | Ours | Against | Unit | Ratio |\n|---|--:|--:|---|--:|"
 
 
-def shape(width: int, window: int, note_state: bool = True) -> Config:
+def shape(width: int, window: int, note_state: bool = True, echo: bool = False) -> Config:
     """Six layers, heads of 64, and batches of 4,096 tokens."""
     model = ModelConfig(6, width, width // 64, 4 * width, window=window, note_state=note_state)
-    return Config(model, training=TrainingConfig(segment=window, batch_size=max(4096 // window, 1)))
+    training = TrainingConfig(segment=window, batch_size=max(4096 // window, 1))
+    return Config(model, TokenizerConfig(echo=echo), training=training)
 
 
 def random_model(config: Config) -> MusicTransformer:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measure import Row
-from music_transformer import Composer, read_midi
+from music_transformer import Composer
 from music_transformer.datasets.sources import list_pieces
 
 
@@ -17,7 +17,7 @@ def rounding(maestro: Path | None) -> Iterator[Row]:
     composer, rounded, exact = Composer.load("piano", engine="onnx"), [], []
     entries = [entry for entry in list_pieces("maestro", maestro) if entry.split == "validation"]
     for entry in entries[::7]:
-        ids, session = composer.tokenizer.encode(read_midi(entry.file))[:1500], composer.session()
+        ids, session = composer.tokenizer.encode(entry.read())[:1500], composer.session()
         exact += list(composer.log_probs(ids)[np.arange(len(ids)), ids])
         for token in ids:
             rounded.append(session.log_probs()[token])

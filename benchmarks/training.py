@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 
 from benchmarks.dense_skew import dense_skew
 from benchmarks.measure import WIDTHS, Row, race, random_model, shape
-from music_transformer.config import DataConfig, TokenizerConfig
+from music_transformer.config import Config, DataConfig, TokenizerConfig
 from music_transformer.datasets.batches import Batches
 from music_transformer.datasets.packing import open_corpus
 from music_transformer.hardware import autocast, choose_precision, fast_fp32
@@ -83,18 +83,17 @@ def memory(_: Path | None) -> Iterator[Row]:
 
 def loop(maestro: Path | None) -> Iterator[Row]:
     corpus = open_corpus(DataConfig("maestro" if maestro else "bach"), TokenizerConfig(), maestro)
+
+    def stepper(config: Config) -> Callable[[], object]:
+        trainer = Trainer(config, CPU, Ranks())
+        source = feed(Batches(config, corpus, corpus.split(0)[0], [0]), CPU)
+        return lambda: trainer.step([next(source)], 0.1)
+
     for width in WIDTHS:
         for length in (2048, 512):
-            config = shape(width, length)
-            trainer = Trainer(config, CPU, Ranks())
-            source = feed(Batches(config, corpus, corpus.split(0)[0], [0]), CPU)
-            ours, bare = race(
-                lambda: trainer.step([next(source)], 0.1),  # noqa: B023
-                bare_step(width, config.training.batch_size, length, "auto"),
-                rounds=11 if width == WIDTHS[0] else 5,
-                warm=2,
-            )
-            what = (
-                f"Training loop, width {width}, {config.training.batch_size} × {length}; bare step"
-            )
-            yield Row(what, 4096 / ours, 4096 / bare, "tokens/s")
+            jobs = [stepper(shape(width, length, echo=echo)) for echo in (False, True)]
+            jobs.append(bare_step(width, 4096 // length, length, "auto"))
+            plain, echoing, bare = race(*jobs, rounds=7 if width == WIDTHS[0] else 3, warm=1)
+            what = f"Training loop, width {width}, {4096 // length} × {length}"
+            yield Row(f"{what}; bare step", 4096 / plain, 4096 / bare, "tokens/s")
+            yield Row(f"{what}, with echoes; bare step", 4096 / echoing, 4096 / bare, "tokens/s")

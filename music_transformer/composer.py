@@ -160,7 +160,7 @@ class Composer:
         into, kept = partial(gap.filled, voices=tokenizer.voices), gap.kept(bool(tokenizer.voices))
         return composer._compose(take, into, kept, start, count, **options)
 
-    def for_given(self) -> Self:
+    def for_given(self) -> "Composer":
         """Who accompanies and rewrites: this model, except that `piano` hands over to `partner`."""
         if self.name == "piano" and self._partner is self:
             self._partner = self.load("partner", self.device, self.engine)

@@ -39,7 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> None:
     from music_transformer.cli.settings import read_config, values
 
-    sampling = {}
+    sampling: dict[str, Any] = {}
     for key, value in values(args.overrides).items():
         group, _, name = key.partition(".")
         require(group in ("data", "sampling"), f"{key}: evaluate takes data and sampling settings")

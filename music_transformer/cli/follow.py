@@ -58,7 +58,7 @@ def carry_out(
             size = sum(parameter.numel() for parameter in trainer.model.parameters()) / 1e6
             precision = str(trainer.precision).removeprefix("torch.")
             say(f"Model: {size:.1f}M parameters, on {ranks.count} x {device.type} in {precision}")
-            data = job.data and str(job.data.absolute())
+            data = str(job.data.absolute()) if job.data else None
             run = Run(folder, Saved(config, data, corpus.digest, course, state), corpus.skipped)
             with closing(run.metrics), closing(reports):
                 finished = _follow(reports, run).progress == 1

@@ -103,10 +103,10 @@ def _task(args: Namespace) -> Callable[..., list[Composition]]:
         composer = load(model_for(gap.piece)).for_given()
         if not composer.config.tokenizer.given:
             say(f"The model {composer.name} cannot see past the span: it goes on from its start")
-        return partial(composer.infills, gap, *args.infill, args.variations)
+        return partial(composer.infills, gap, gap.start, gap.stop, args.variations)
     primer = None if args.primer is None else Primer.open(args.primer, args.primer_seconds)
     instruments = () if args.instruments is None else args.instruments.split(",")
-    composer = load("band" if instruments else model_for(primer and primer.piece))
+    composer = load("band" if instruments else model_for(primer.piece if primer else None))
     options = {"primer_seconds": args.primer_seconds, "bars": args.bars, "instruments": instruments}
     return partial(composer.variations, primer, args.variations, args.seconds, **options)
 

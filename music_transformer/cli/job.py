@@ -79,7 +79,8 @@ def resumed_config(
             require(same or group == "training" and name not in fixed, f"{group}.{name} {advice}")
     require(minutes is None or minutes > 0, "--minutes must be more than 0")
     named = [name for name in ("minutes", "steps") if f"training.{name}" in values(overrides)]
-    budget = dict.fromkeys(["minutes", "steps"]) | {n: getattr(asked.training, n) for n in named}
+    budget: dict[str, Any] = {"minutes": None, "steps": None}
+    budget |= {name: getattr(asked.training, name) for name in named}
     if minutes is not None:
         budget["minutes"] = course.seconds / 60 + minutes
     training = replace(asked.training, **budget) if any(budget.values()) else asked.training

@@ -105,7 +105,7 @@ class Batches:
         random = np.random.default_rng([*self.seed, number])
 
         def crop(room: int) -> Arrays:
-            piece = self.pieces[self._shares[:-1].searchsorted(random.random())]
+            piece = self.pieces[int(self._shares[:-1].searchsorted(random.random()))]
             return self._excerpt(piece, random, room).read(room)
 
         rows = [self._row(crop) for _ in range(self.config.training.batch_size)]

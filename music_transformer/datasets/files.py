@@ -54,7 +54,7 @@ def files_under(path: Path) -> list[File]:
     require(path.exists(), f"{path}: No such file or directory")
     if not path.is_dir():
         return sorted(_files(path, "" if path.suffix.lower() == ".zip" else path.name), key=_name)
-    found, visited = [], set()
+    found, visited = list[File](), set[str]()
     for folder, inner, names in os.walk(path, followlinks=True):
         if (real := os.path.realpath(folder)) in visited:  # links can go round in a circle
             inner.clear()

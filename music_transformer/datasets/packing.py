@@ -166,6 +166,7 @@ def build_corpus(
     (folder / _OUTCOMES).write_text(json.dumps(outcomes))
     if len(outcomes) < len(set(keys)):
         (folder / _RETRY).touch()
-    index = {"version": VERSION, "tokenizer": tokenizer.name, "pieces": pieces, "skipped": skipped}
-    index |= {"notes": notes, "families": kinship.families(sketches[: len(pieces)])}
+    families = kinship.families(sketches[: len(pieces)])
+    index: dict[str, object] = {"version": VERSION, "tokenizer": tokenizer.name, "pieces": pieces}
+    index |= {"skipped": skipped, "notes": notes, "families": families}
     (folder / INDEX).write_text(json.dumps(index))

@@ -30,7 +30,7 @@ def to_midi(data: bytes, suffix: str) -> bytes:
             score.remove(list(score["Harmony"]), recurse=True)
             score.toSoundingPitch(inPlace=True)
             file = MidiFile.from_bytes(midi.translate.streamToMidiFile(score).writestr())
-            first = score["Measure"].first()
+            first = score["Measure"][0]
             return _with_pickup(file, first.quarterLength if first.paddingLeft else 0).to_bytes()
     except MusicTransformerError:
         raise

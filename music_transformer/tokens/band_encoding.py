@@ -27,7 +27,8 @@ def _value(kind: Kind, text: str) -> int:
         beats, parts, resolution = map(int, text.split("."))
         return beats * STEPS + parts * STEPS // resolution
     if kind == Kind.METRE:
-        return METRES.index(tuple(map(int, text.split("/"))))
+        beats, unit = map(int, text.split("/"))
+        return METRES.index((beats, unit))
     if kind == Kind.TEMPO:
         return int(abs(TEMPOS - float(text)).argmin())
     return 0 if kind == Kind.BAR else int(text)
@@ -110,17 +111,19 @@ def score_of(piece: Piece, origin: float = 0.0) -> Any:
 
     require(len(piece) <= MOST_NOTES, f"too long: over {MOST_NOTES:,} notes")
     stop = max(float(piece.tempo.quarters(piece.release.max(initial=0))), origin)
-    score, (changes, metres) = Score(TICKS), metres_of(piece, origin, stop)
+    score: Any = Score(TICKS)
+    changes, metres = metres_of(piece, origin, stop)
     beats, unit = np.array(METRES)[metres].T
     instrument, *columns = _notes(piece, origin, changes, unit)
     tempo, last = piece.tempo, columns[0].max(initial=0)
     for metre in np.array([changes, beats, unit]).T[changes <= last].tolist():
         score.time_signatures.append(TimeSignature(*metre))
     for number in np.unique(instrument).tolist():
-        score.tracks.append(track := Track("", max(number, 0), number == DRUMS))
+        track: Any = Track("", max(number, 0), number == DRUMS)
         kinds = np.int32, np.int32, np.int8, np.int8
         own = (c[instrument == number].astype(t) for c, t in zip(columns, kinds, strict=True))
         track.notes = Note.from_numpy(*own)
+        score.tracks.append(track)
 
     ticks = np.maximum(np.rint((tempo.tick / tempo.ticks_per_quarter - origin) * TICKS), 0)
     speeds = np.log(60 / (tempo.tick_length * tempo.ticks_per_quarter))
@@ -128,7 +131,7 @@ def score_of(piece: Piece, origin: float = 0.0) -> Any:
     before = None
     for tick, level in dict(zip(ticks[ticks <= last].tolist(), levels, strict=False)).items():
         if level != before:
-            score.tempos.append(Tempo(int(tick), TEMPOS[before := level]))
+            score.tempos.append(Tempo(int(tick), float(TEMPOS[before := level])))
     return score
 
 

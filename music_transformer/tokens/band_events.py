@@ -121,7 +121,7 @@ class Events:
             Piece.of(value[rows], *times, value[rows + 1], channel),
             program=np.maximum(instrument[rows], 0),
             tempo=tempo,
-            metres=tuple((float(tempo.seconds(clock[i])), *METRES[metre[i]]) for i in turns),
+            metres=tuple((float(tempo.seconds(clock[i])), *METRES[int(metre[i])]) for i in turns),
         )
 
 

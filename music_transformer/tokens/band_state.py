@@ -185,7 +185,7 @@ class BandState(State):
     def _echoes(self, past: np.ndarray, pitch: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each echo: twice its likeness, plus 1 if it is at this place; and its next token."""
         ids, leap, place = past[2:]
-        found = []
+        found: list[tuple[np.ndarray, np.ndarray]] = []
         for symbols, span in zip(past[:2], _SPANS, strict=True):
             echo, likeness = echoes(symbols, len(pitch), span)
             token = ids[echo + 1]

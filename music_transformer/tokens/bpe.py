@@ -7,7 +7,7 @@ grammar allows it, and a small corpus cannot be learnt by heart as a few long to
 import json
 from collections.abc import Iterable, Sequence
 from copy import copy
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -58,7 +58,7 @@ class MergedTokenizer(BandTokenizer):
     def __init__(self, scheme: str, echo: bool, merges: str) -> None:
         super().__init__(scheme, echo)
         self.single = BandTokenizer(scheme, echo)
-        pairs = [
+        pairs: Any = [
             tuple("".join(chr(_FIRST_LETTER + int(i)) for i in side.split(".")) for side in sides)
             for sides in (merge.split("-") for merge in merges.split())
         ]

@@ -112,14 +112,14 @@ class EchoState(NoteState):
         self.hints = np.concatenate([_hints(notes, 1) for notes in self.notes])
 
     def skip(self, ids: np.ndarray) -> None:
-        for row in np.flatnonzero((ids < OFF).any(axis=1)):
+        for row in np.flatnonzero((ids < OFF).any(axis=1)).tolist():
             self.hints[row] = _hints(self._with_notes(row, ids[row]), 1)[0]
         super().skip(ids)
 
     def read(self, ids: np.ndarray) -> Arrays:
         struck = ids < OFF
         hints = self.hints[:, None].repeat(ids.shape[1], axis=1)  # (batch, tokens, 2, _HINTS)
-        for row in struck.any(axis=1).nonzero()[0]:
+        for row in np.flatnonzero(struck.any(axis=1)).tolist():
             note = struck[row].cumsum()
             new = _hints(self._with_notes(row, ids[row]), note[-1])
             hints[row] = np.concatenate([self.hints[row, None], new])[note]

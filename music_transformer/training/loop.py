@@ -52,7 +52,7 @@ def train(
     a_pass = max(_TOKENS_A_NOTE * corpus.notes.sum(), _VALIDATION_COST * validation.tokens)
     a_pass = max(a_pass, 10 * step_tokens)
 
-    def saved(validate: bool, *means: float) -> Report:
+    def saved(validate: bool, mean: float | None = None, speed: float | None = None) -> Report:
         finite = torch.stack([p.isfinite().all() for p in trainer.model.parameters()]).all()
         require(finite, _diverged(course))
         loss, temperature, checkpoint = None, 1.0, None
@@ -64,8 +64,7 @@ def train(
             facts = {"step": course.step, "tokens": course.tokens, "seconds": round(course.seconds)}
             checkpoint = Checkpoint.of(trainer.result, config, **facts, validation_loss=loss)
             checkpoint = checkpoint.at_temperature(temperature)
-        report = Report(replace(course), *means)
-        return replace(report, validation_loss=loss, checkpoint=checkpoint, state=trainer.state())
+        return Report(replace(course), mean, speed, loss, checkpoint, trainer.state())
 
     if not course.step:
         yield saved(trainer.begun)

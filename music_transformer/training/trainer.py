@@ -96,8 +96,9 @@ class Trainer:
         self.steps, self.place = self.steps + 1, batches[-1].get("place")
         if self.result is not self.model:
             with torch.no_grad():
-                weights: Any = [list(model.parameters()) for model in (self.result, self.model)]
-                torch._foreach_lerp_(*weights, 1 / (1 + self.config.average * (self.steps - 1)))
+                average, latest = (list[Tensor](m.parameters()) for m in (self.result, self.model))
+                share = 1 / (1 + self.config.average * (self.steps - 1))
+                torch._foreach_lerp_(average, latest, share)
         return loss
 
     def state(self) -> dict[str, Any]:
