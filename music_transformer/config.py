@@ -80,7 +80,6 @@ class ModelConfig(Settings):
     width: int = within(256, 8)
     heads: int = within(4, 1)
     feed_forward: int = within(1024, 1)
-    stacks: int = within(1, 1)
     activation: Literal["squared_relu", "relu", "single_relu"] = "squared_relu"
     norm: Norm = "pre"
     gates: bool = False
@@ -225,10 +224,6 @@ class Config(Settings):
             training.memory or training.segment >= model.window,
             f"crops of training.segment={training.segment} tokens cannot train "
             f"model.window={model.window}: raise the first, or set training.memory=true",
-        )
-        require(
-            model.stacks == 1 or (training.batch_size >= model.stacks and not training.memory),
-            "model.stacks needs a training.batch_size with a row for each, and no training.memory",
         )
         require(
             not training.fused_attention or model.attention == "relative",

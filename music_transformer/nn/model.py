@@ -7,7 +7,6 @@ from torch.nn.functional import embedding_bag
 from music_transformer.config import Layout, ModelConfig, require
 from music_transformer.nn.cache import KeyValueCache
 from music_transformer.nn.encoder import GivenEncoder
-from music_transformer.nn.ensemble import Ensemble
 from music_transformer.nn.positions import DynamicPositionEmbedding, LearnedPositions
 from music_transformer.nn.stack import Memory, Stack
 
@@ -36,7 +35,7 @@ class MusicTransformer(nn.Module):
                 LearnedPositions(config.window, place) if kind else DynamicPositionEmbedding(place)
             )
         self.dropout = nn.Dropout(config.dropout)
-        self.stack = Stack(config) if config.stacks == 1 else Ensemble(config)
+        self.stack = Stack(config)
         self.head = nn.Linear(config.width, layout.vocabulary)
         if config.note_state:
             self.scores = nn.Linear(config.width, layout.buckets)

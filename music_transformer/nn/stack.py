@@ -24,7 +24,6 @@ class Memory:
 
     inputs: dict[int, Tensor] = field(default_factory=dict)
     marks: Tensor | None = None
-    stacks: dict[int, "Memory"] = field(default_factory=dict)  # an ensemble's
 
 
 def _attention(config: ModelConfig, layer: int) -> Attention:

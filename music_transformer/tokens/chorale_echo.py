@@ -1,7 +1,7 @@
 """The chorale's note state, with what the piece so far says of the next note.
 
 That is four echoes: of all voices, of their intervals, of the tune and of the voice itself. And it
-is the key: how lately and how often each note of the scale was heard, and what the first chord was.
+is the harmony in terms that hold in any key, which spares a model learning it once for each.
 """
 
 import numpy as np
@@ -12,22 +12,18 @@ from music_transformer.tokens.chorale_state import LAYOUT as PLAIN
 from music_transformer.tokens.chorale_state import REST, VOCABULARY, VOICES, ChoraleState
 from music_transformer.tokens.echo import KEPT, LIKENESSES, echoes, ragged
 
-_SPAN, _LINE_SPAN, _ECHOES, _OLDEST, _MOVE, _COUNTS = 64, 32, 4, 255, 12, 12
+_SPAN, _LINE_SPAN, _ECHOES, _OLDEST, _MOVE = 64, 32, 4, 255, 12
 _AGE = (2.5 * np.log2(1 + np.arange(_OLDEST + 1))).astype(np.int64)
-_AGES, _MOVES = int(_AGE[-1]) + 1, 2 * _MOVE + 1
-_LABEL_SIZES = [*[LIKENESSES] * _ECHOES, *[_MOVES] * _ECHOES, _AGES, 13]
-_BUCKET_SIZES = [
-    *[LIKENESSES + 1] * _ECHOES,
-    _AGES,
-    _AGES,
-    _COUNTS,
-    12 * VOICES,
-    *[12 * VOICES] * 2,
-]
+_AGES, _MOVES, _CLASSES = int(_AGE[-1]) + 1, 2 * _MOVE + 1, 13 * VOICES
+_LABEL_SIZES = [*[LIKENESSES] * _ECHOES, _AGES, *[_MOVES] * (_ECHOES + VOICES), *[_CLASSES] * 7]
+_BUCKET_SIZES = [*[LIKENESSES + 1] * _ECHOES, _AGES, _AGES, *[_CLASSES] * 3]
 *_LABEL_STARTS, _LABELS = np.cumsum([PLAIN.labels, *_LABEL_SIZES]).tolist()
 *_BUCKET_STARTS, _BUCKETS = np.cumsum([PLAIN.buckets, *_BUCKET_SIZES]).tolist()
 LAYOUT = Layout(VOCABULARY, _LABELS, _BUCKETS)
 
+# How well each pitch class, or a rest, fits each major scale. The tonic and the fifth break ties.
+_FITS = np.array([*(np.roll([4, 0, 3, 0, 3, 3, 0, 4, 0, 3, 0, 3], n) for n in range(12))]).T
+_FITS = np.pad(_FITS, ((0, 1), (0, 0)))
 _CANDIDATES = np.arange(VOCABULARY)
 _RECENT, _LEAST = VOICES * (_OLDEST + 1), 3 * VOICES
 
@@ -61,33 +57,39 @@ def _expected(heard: np.ndarray, now: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return expected, alike
 
 
-def _hints(heard: np.ndarray, count: int, home: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _key(classes: np.ndarray, count: int) -> np.ndarray:
+    """The tonic of the major scale that best fits the recent notes, after each of the last."""
+    running = _FITS[np.append(12, classes[-count - _RECENT :])].cumsum(axis=0)
+    since = np.maximum(np.arange(len(running) - count, len(running)) - _RECENT, 0)
+    return (running[-count:] - running[since]).argmax(axis=1)
+
+
+def _hints(heard: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Labels and buckets after each of the last `count` of `heard`: voice * 256 + pitch."""
     voice, pitch = np.divmod(heard, 256)
     now, rows = np.arange(len(heard) - count, len(heard)), np.arange(count)
-    own, coming = pitch[now + 1 - VOICES], (voice[now] + 1) % VOICES
-    expected, likeness = _expected(heard, now)
+    chord = pitch[now - np.arange(VOICES)[:, None]]  # newest first, so the coming voice is last
+    own, coming = chord[-1], (voice[now] + 1) % VOICES
+    classes = np.where(pitch == REST, 12, pitch % 12)
+    key, (expected, likeness) = _key(classes, count), _expected(heard, now)
+
+    def above(pitches: np.ndarray, origin: np.ndarray) -> np.ndarray:
+        """A class of interval for each coming voice. Moments are on the last axis."""
+        return np.where(pitches >= REST, 12, (pitches - origin) % 12) + 13 * coming
+
     line = pitch[np.maximum(now[:, None] + 1 - VOICES * np.arange(1, 33), 0)]  # newest first
     held = (line != own[:, None]).argmax(axis=1)
-    moves = np.clip(expected - own, -_MOVE, _MOVE) + _MOVE
-    labels = [*likeness, *moves, _AGE[held], np.where(home == REST, 12, home % 12)]
+    steps = chord[:-1] - pitch[now - VOICES - np.arange(VOICES - 1)[:, None]]
+    moves = np.clip([*(expected - own), *steps, own - line[rows, held]], -_MOVE, _MOVE) + _MOVE
+    labels = [*likeness, _AGE[held], *moves, *above(chord, key), *above(chord[:-1], own)]
 
-    classes = np.where(pitch == REST, 12, pitch % 12)
-    candidate = np.where(_CANDIDATES < REST, _CANDIDATES % 12, 12)
     by_voice = _ages(voice * VOCABULARY + pitch, VOICES * VOCABULARY, count)
-    running = np.eye(13, dtype=np.int32)[np.append(12, classes[-count - _RECENT :])].cumsum(axis=0)
-    counts = running[-count:] - running[np.maximum(rows + len(running) - count - _RECENT, 0)]
-    shares = np.sqrt(counts[:, :12] / np.maximum(counts[:, :12].sum(axis=1, keepdims=True), 1))
-    shares = np.pad(np.minimum(np.ceil(22 * shares), _COUNTS - 1).astype(int), ((0, 0), (0, 1)))
     buckets = [
         *(expected[..., None] == _CANDIDATES) * (1 + likeness[..., None]),
-        _ages(classes, 13, count)[:, candidate],
+        _ages(classes, 13, count)[:, np.where(_CANDIDATES < REST, _CANDIDATES % 12, 12)],
         by_voice.reshape(count, VOICES, VOCABULARY)[rows, coming],
-        shares[:, candidate],
-        *(  # from the first bass, and from the two voices that the plain state leaves out
-            (_CANDIDATES - origin[:, None]) % 12 + 12 * coming[:, None]
-            for origin in (home, pitch[now - 1], pitch[now - 2])
-        ),
+        # The plain state measures from the other two voices.
+        *(above(_CANDIDATES[:, None], origin).T for origin in (key, chord[1], chord[2])),
     ]
     planes = np.stack(buckets, axis=1) + np.array(_BUCKET_STARTS)[:, None]
     return np.stack(labels, axis=1) + _LABEL_STARTS, planes.astype(np.int16)
@@ -97,29 +99,21 @@ class ChoraleEchoState(ChoraleState):
     def __init__(self) -> None:
         super().__init__()
         silence = (np.arange(_LEAST) - 1) % VOICES * 256 + REST
-        self.heard, self.home = ragged([silence.astype(np.int16)]), np.full(1, REST)
+        self.heard = ragged([silence.astype(np.int16)])
 
     def forget(self) -> None:
         self.heard = ragged(row[-_LEAST:] for row in self.heard)
 
     def skip(self, ids: np.ndarray) -> None:
-        self.home = np.append(self.home[:, None], self._homes(ids), axis=1)[:, -1]
         self.heard = ragged(row[-VOICES * KEPT :] for row in self._with(ids))
         super().skip(ids)
 
     def read(self, ids: np.ndarray) -> Arrays:
-        rows = zip(self._with(ids), self._homes(ids), strict=True)
-        hints = zip(*[_hints(row, ids.shape[1], home) for row, home in rows], strict=True)
+        hints = zip(*[_hints(row, ids.shape[1]) for row in self._with(ids)], strict=True)
         arrays = super().read(ids)
         for name, found in zip(("labels", "buckets"), hints, strict=True):
             arrays[name] = np.concatenate([arrays[name], np.stack(found)], axis=2)
         return arrays
-
-    def _homes(self, ids: np.ndarray) -> np.ndarray:
-        """After each token, the piece's first bass."""
-        place = self.count[:, None] + np.arange(ids.shape[1])
-        first = (np.minimum(ids, REST) * (place == VOICES)).cumsum(axis=1)
-        return np.where((place >= VOICES) & (place[:, :1] <= VOICES), first, self.home[:, None])
 
     def _with(self, ids: np.ndarray) -> list[np.ndarray]:
         voice = (self.count[:, None] + np.arange(ids.shape[1]) - 1) % VOICES

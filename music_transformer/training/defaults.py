@@ -50,7 +50,7 @@ def following(start: Config) -> Config:
     kept = {
         name: getattr(start.training, name) for name in ("segment", "memory", "random_positions")
     }
-    batch_size = max(4096 // start.training.segment, start.model.stacks)
+    batch_size = max(4096 // start.training.segment, 1)
     training = TrainingConfig(**kept, batch_size=batch_size, muon_rate=0.004, adam_rate=0.003)
     return Config(replace(start.model, dropout=0.0), start.tokenizer, training=training)
 

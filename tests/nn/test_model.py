@@ -14,7 +14,6 @@ from music_transformer.tokens import make_tokenizer
 CHORALE = {"tokenizer": "chorale", "voice_labels": True}
 OPTIONS = [
     {},
-    {"stacks": 2},
     {"tokenizer": {"echo": True, "given": True}},
     {"layers": 3, "window": 32},
     {"attention": "absolute"},
@@ -111,13 +110,6 @@ def test_local_attention_sees_its_own_block_and_the_one_before():
     model(**batch, weights=(weights := []))
     query, key = np.ogrid[:LENGTH, :LENGTH]
     assert np.array_equal(weights[1][0, 0] > 0, (key <= query) & (key // 8 >= query // 8 - 1))
-
-
-def test_each_stack_of_an_ensemble_learns_from_its_own_rows_and_then_they_vote():
-    ensemble, x = small_model(small_config(stacks=2)).stack, torch.randn(4, 5, 32)
-    alone = [stack(x) for stack in ensemble.stacks]
-    torch.testing.assert_close(ensemble(x), sum(alone) / 2)
-    torch.testing.assert_close(ensemble.train()(x), torch.cat([alone[0][:2], alone[1][2:]]))
 
 
 def test_an_encoder_sees_ahead_but_not_its_padding():
