@@ -45,6 +45,13 @@ class State(ABC):
         return chosen
 
 
+class Traits(NamedTuple):
+    """What sampling can keep steady."""
+
+    of_token: np.ndarray  # (vocabulary, traits): how far each token has each
+    keys_down: np.ndarray  # 1 for a token that strikes a key, and -1 for one that releases it
+
+
 class Lesson(NamedTuple):
     """Tokens to learn or to score, and the state to read them with, which holds any given notes."""
 
@@ -82,7 +89,7 @@ class Tokenizer(ABC):
     columns: ClassVar[tuple[str, ...]]  # of a packed piece
 
     temperature: ClassVar[float] = 1.0  # the default for sampling
-    traits: np.ndarray | None = None  # (vocabulary, traits), which sampling can keep steady
+    traits: Traits | None = None
 
     @property
     def start(self) -> int:

@@ -10,7 +10,7 @@ from music_transformer.config import DataConfig
 from music_transformer.midi.parts import melody_part
 from music_transformer.midi.piece import Piece
 from music_transformer.tokens import note_state, performance_echo, performance_events
-from music_transformer.tokens.base import Take
+from music_transformer.tokens.base import Take, Traits
 from music_transformer.tokens.flatten import flattened
 from music_transformer.tokens.note_state import NoteState
 from music_transformer.tokens.notes import NoteTokenizer, pack
@@ -19,21 +19,24 @@ from music_transformer.tokens.performance_take import PerformanceTake
 MELODY = 16  # the channel of a packed piece's melody; its other notes have channel 0
 
 
-def _traits() -> np.ndarray:
-    """Pitch classes; and registers, lengths of shift and velocities, in overlapping bands."""
+def _traits() -> Traits:
+    """Keys, pitch classes and pace; and registers, lengths of shift and velocities, in overlapping bands."""
 
     def bands(values: np.ndarray) -> np.ndarray:
         return np.maximum(1 - abs(values[:, None] - np.arange(int(values.max()) + 2)), 0)
 
     keys = np.arange(128)
     blocks = [
-        (performance_events.ONS, np.eye(12)[keys % 12]),
-        (performance_events.ONS, bands(keys / 9)),
+        (performance_events.ONS, np.eye(128)),
+        (performance_events.ONS, 0.3 * np.eye(12)[keys % 12]),
+        (performance_events.ONS, 1.3 * bands(keys / 9)),
         (performance_events.SHIFTS, bands(np.log2(np.arange(1, 101)))),
+        (performance_events.SHIFTS, np.arange(1, 101)[:, None] / 25),
         (performance_events.VELOCITIES, bands(np.arange(32) / 4)),
     ]
     size = performance_events.VOCABULARY
-    return np.hstack([np.pad(b, ((ids.start, size - ids.stop), (0, 0))) for ids, b in blocks])
+    columns = [np.pad(block, ((ids.start, size - ids.stop), (0, 0))) for ids, block in blocks]
+    return Traits(np.hstack(columns), np.repeat([1, -1, 0], [128, 128, size - 256]))
 
 
 class PerformanceTokenizer(NoteTokenizer):

@@ -39,10 +39,11 @@ def test_a_model_that_gives_nan_is_reported():
 
 
 def test_the_anchor_pulls_back_to_what_the_piece_has_mostly_done():
-    traits, low, high = PerformanceTokenizer.traits, [48, 52, 55, 300], [85, 90, 258]
-    anchor = Anchor(traits, 1, np.tile(low, 300), rows=2)
+    held, dry = [48, 52, 300, 176, 180], [85, 258, 213, 90, 218]
+    anchor = Anchor(PerformanceTokenizer.traits, 1, np.tile(held, 300), rows=2)
     assert abs(anchor.bias).max() < 0.02
-    for tokens in zip(low * 75, high * 100, strict=True):
+    for tokens in zip(held * 60, dry * 60, strict=True):
         anchor.add(np.array(tokens))
     steady, strayed = anchor.select(np.array([0, 1])).bias
-    assert abs(steady).max() < 0.02 and strayed[low].min() > 0.5 and strayed[high].max() < -0.5
+    assert abs(steady).max() < 0.02 and strayed[held[:3]].min() > 0.5
+    assert strayed[[85, 90, 258]].max() < -0.5 and strayed[128:256].max() < -0.2
