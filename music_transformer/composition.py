@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from music_transformer.midi.audio import render
 from music_transformer.midi.piece import Piece
+from music_transformer.midi.plot import piano_roll, png_of
 from music_transformer.midi.reading import read_midi
 from music_transformer.storage import write_atomically
 
@@ -51,21 +53,15 @@ class Composition:
         return PrettyMIDI(io.BytesIO(self.data))
 
     def plot(self) -> "Figure":
-        from music_transformer.midi.plot import piano_roll
-
         return piano_roll(self.piece, self.is_new)
 
     def audio(self, soundfont: str | os.PathLike[str] | None = None) -> bytes:
         """A WAV file."""
-        from music_transformer.midi.audio import render
-
         return render(self.data, soundfont)
 
     def _repr_html_(self) -> str:
-        self.plot().savefig(roll := io.BytesIO(), format="png", dpi=90)
-        picture, sound = (
-            base64.b64encode(data).decode() for data in (roll.getvalue(), self.audio())
-        )
+        files = png_of(self.plot()), self.audio()
+        picture, sound = (base64.b64encode(data).decode() for data in files)
         return (
             f'<img src="data:image/png;base64,{picture}" alt="Piano roll"><br>'
             f'<audio controls src="data:audio/wav;base64,{sound}"></audio>'

@@ -1,5 +1,7 @@
 """Piano rolls."""
 
+import io
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -68,7 +70,14 @@ def piano_roll(piece: Piece, is_new: np.ndarray | None = None) -> "Figure":
     axes[-1].set_xlabel("seconds")
     columns = min(len(keys), 7)
     figure.legend(handles=keys, loc="outside upper left", ncols=columns, fontsize=8, frameon=False)
+    figure._repr_png_ = partial(png_of, figure)  # type: ignore[attr-defined]
     return figure
+
+
+def png_of(figure: "Figure") -> bytes:
+    """A notebook asks for this, where pyplot has not taught it to show figures."""
+    figure.savefig(picture := io.BytesIO(), format="png", dpi=90)
+    return picture.getvalue()
 
 
 def _draw(axes: "Axes", notes: Piece, colours: np.ndarray) -> None:

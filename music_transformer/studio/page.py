@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 import gradio as gr
 
@@ -19,6 +19,8 @@ EXAMPLE = next(
     p for p in (_PACKAGE / "primer.mid", _PACKAGE.parent / "data/primer.mid") if p.exists()
 )
 _SLOTS, _PROGRESS_STEP = 4, 0.02
+# Not False: a download button that is first drawn as it gets its file does not take it.
+_HIDDEN: Final = "hidden"
 _PROGRESS = gr.Progress()  # as a default, it asks Gradio for the real one
 
 Updates = dict[Any, Any]
@@ -43,7 +45,7 @@ class Page:
             self._wire()
 
     def _controls(self) -> None:
-        self.upload = gr.File(label="MIDI or MusicXML, up to 16 MB", height=130)
+        self.upload = gr.File(label="MIDI or MusicXML, up to 16 MB", height=160)
         self.example = gr.Button("Take the example", size="md")
         self.mode = gr.Radio(list(work.MODES), value=work.CONTINUE, label="What to do")
         self.seconds = gr.Slider(2, 120, 20, step=1, label="Seconds of new music")
@@ -67,8 +69,8 @@ class Page:
 
     @staticmethod
     def _card(title: str, action: str, name: str) -> tuple[Any, ...]:
-        with gr.Group(visible=False, elem_id=name) as card:
-            roll = gr.Image(show_label=False, interactive=False, buttons=[], format="png")
+        with gr.Group(visible=_HIDDEN, elem_id=name) as card:
+            roll = gr.Image(show_label=False, interactive=False, buttons=[], elem_classes="roll")
             with gr.Row(equal_height=True):
                 sound = gr.Audio(label=title, interactive=False, buttons=["download"], scale=4)
                 with gr.Column(scale=1, min_width=160):
@@ -119,7 +121,7 @@ class Page:
         except MusicTransformerError as error:
             yield {self.status: _sentence(error), self.upload: None}
             return
-        updates: Updates = {card[0]: gr.update(visible=False) for card in self.cards}
+        updates: Updates = {card[0]: gr.update(visible=_HIDDEN) for card in self.cards}
         updates |= {self.upload: None, self.track: gr.update(choices=[], value=None)}
         if (song := desk.song) is None:
             yield updates | {self.status: "No song is open."}
@@ -169,7 +171,7 @@ class Page:
             yield {self.status: _sentence(error)}
             return
         results, name = desk.variations, desk.song.name if desk.song else "composition"
-        updates: Updates = {card[0]: gr.update(visible=False) for card in self.cards[1:]}
+        updates: Updates = {card[0]: gr.update(visible=_HIDDEN) for card in self.cards[1:]}
         for n, (result, card) in enumerate(zip(results, self.cards[1:], strict=False), 1):
             values = gr.update(visible=True), self.exhibits.roll(result), None
             updates |= dict(

@@ -40,6 +40,7 @@ def serve(folders: list[Path], port: int | None = None, browser: bool = False) -
                 prevent_thread_lock=True,
                 max_file_size=MAX_BYTES,
                 footer_links=[],
+                css=".roll { border: 0 !important }",
                 run_history=False,
                 enable_monitoring=False,
                 app_kwargs={"middleware": [hosts]},

@@ -86,6 +86,9 @@ class BandTake(Take):
         spent = state.count[row] - len(self.prompt) - TOKEN_RATE * (clock - self.begin)
         welcome = self.chosen & (present | (present.sum() < self.most))
         welcome &= clock >= self.begin and (spent < TOKEN_MARGIN or played.max() < clock)
+        late = clock - self.begin >= min(ENTRIES_WITHIN, self.length // 2)
+        if late and played.max() < clock and present.sum() < self.needed:
+            welcome &= ~present
         # As in the training data, the notes of one moment go up by instrument and then by key.
         number, free = moment[INSTRUMENT], self.keys[moment[INSTRUMENT]].copy()
         if played.max() == clock:
@@ -97,10 +100,6 @@ class BandTake(Take):
             allowed[keys] &= free & ~np.tile(state.held[row, number] > 0, 2)
             allowed[keys] &= welcome[number + 1] and not overdue[number + 1]
         elif allowed[events[Kind.PROGRAM]].any() or kind == Kind.METRE:
-            late = clock - self.begin >= min(ENTRIES_WITHIN, self.length // 2)
-            missing = late and played.max() < clock and present.sum() < self.needed
-            if missing:
-                welcome &= ~present
             holding = np.roll(state.held[row].any(axis=1), 1) & (clock >= self.begin)
             overdue &= holding
             allowed[events[Kind.PROGRAM]] &= overdue if overdue.any() else welcome | holding

@@ -28,11 +28,15 @@ _OFFSET = np.concatenate([_SPANS - 1 - _SPAN[:0:-1], _SPANS - 1 + _SPAN])  # by 
 *_LABEL_STARTS, _LABELS = np.cumsum(
     [performance_echo.LAYOUT.labels, 3 * _SPANS, 3 * 128, 3 * 128]
 ).tolist()
-_CLASS, _INTERVAL, _LANDING, _SHARE, _LEVEL, _BUCKETS = np.cumsum(
+_CLASS, _INTERVAL, _LANDING, _SHARE, _LEVEL, _NO_HINT = np.cumsum(
     [performance_echo.LAYOUT.buckets, _SPANS + 1, 2 * (_BELOW + _ABOVE + 1), 2 * _NEAR + 1, 26, 25]
 ).tolist()
 LAYOUT: Layout = replace(
-    performance_echo.LAYOUT, labels=_LABELS, buckets=_BUCKETS, given=_FEATURES, given_window=WINDOW
+    performance_echo.LAYOUT,
+    labels=_LABELS,
+    buckets=_NO_HINT + 1,
+    given=_FEATURES,
+    given_window=WINDOW,
 )
 _KEYS, _SHIFTS = np.arange(128), STEPS[SHIFTS]
 
@@ -97,7 +101,7 @@ def _describe(given: Given, clock: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
     miss = _SHIFTS - wait[:, None]
     interval = np.minimum(np.maximum(_KEYS - heard[:, None], -_BELOW), _ABOVE) + _BELOW
     louder = np.arange(LEVELS) - level[rows, coming][:, None]
-    buckets = np.zeros((len(clock), 2, LAYOUT.vocabulary), np.int16)
+    buckets = np.full((len(clock), 2, LAYOUT.vocabulary), _NO_HINT, np.int16)
     buckets[:, 0, ONS] = _CLASS + by_class[:, _KEYS % 12]
     buckets[:, 1, ONS] = _INTERVAL + 2 * interval + rings[:, None]
     buckets[:, 0, SHIFTS] = _LANDING + _NEAR + np.minimum(np.maximum(miss, -_NEAR), _NEAR)
@@ -105,8 +109,8 @@ def _describe(given: Given, clock: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
         (24 * _SHIFTS + wait[:, None] // 2) // (wait[:, None] + 1), 25
     )
     buckets[:, 0, VELOCITIES] = _LEVEL + 12 + np.minimum(np.maximum(louder, -12), 12)
-    buckets[kind != _BEYOND, 0, VELOCITIES] = 0
-    buckets[heard_kind == _ABSENT] = 0
+    buckets[kind != _BEYOND, 0, VELOCITIES] = _NO_HINT
+    buckets[heard_kind == _ABSENT] = _NO_HINT
     return features.transpose(1, 2, 0) + _FEATURE_STARTS, labels.T + _LABEL_STARTS, buckets
 
 

@@ -20,7 +20,7 @@ MELODY = 16  # the channel of a packed piece's melody; its other notes have chan
 
 
 def _traits() -> Traits:
-    """Keys, pitch classes and pace; and registers, lengths of shift and velocities, in overlapping bands."""
+    """Keys, pitch classes and pace; and overlapping bands of register, shift and velocity."""
 
     def bands(values: np.ndarray) -> np.ndarray:
         return np.maximum(1 - abs(values[:, None] - np.arange(int(values.max()) + 2)), 0)

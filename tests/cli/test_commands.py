@@ -126,9 +126,9 @@ def test_a_run_holds_its_record_and_is_never_overwritten(songs, capsys):
 def test_the_folder_decides_the_tokenizer_unless_the_user_does(capsys):
     Path("songs").mkdir()
     Path("songs/a.mid").write_bytes(band_bytes())
-    assert command("train", "--data", "songs", "--out", "a", "tokenizer.bpe=20", *QUICK) == 0
+    assert command("train", "--data", "songs", "--out", "a", "tokenizer.bpe=10", *QUICK) == 0
     kept = Checkpoint.load("a").config.tokenizer
-    assert kept.name == "remi" and len(kept.merges.split()) == 20
+    assert kept.name == "remi" and len(kept.merges.split()) == 10
     assert command("train", "--data", "songs", "--from", "a", "training.steps=1") == 0
     assert "heard as piano" not in capsys.readouterr().out
     assert command("train", "--data", "songs", "tokenizer=performance", *QUICK) == 0
@@ -185,11 +185,11 @@ def test_evaluate_prints_the_mean_of_log_probs(songs, novice, capsys):
 
 
 def test_evaluate_shows_segments_and_samples_beside_the_real_music(capsys):
-    Path("long.mid").write_bytes(tune_bytes(0))
+    Path("long.mid").write_bytes(tune_bytes(0, step=260))
     options = "--segments", "--samples", 1, "--seconds", 4, "--trained-on", "long.mid"
     assert command("evaluate", "--checkpoint", "novice", "--data", "long.mid", *options) == 0
     rows = {line[:24].strip(): line[24:].split() for line in capsys.readouterr().out.splitlines()}
-    assert rows["notes a second"][1] == "4.000" and rows["longest copy"] == ["0", "16"]
+    assert rows["notes a second"][1] == "3.750" and rows["longest copy"] == ["0", "15"]
     assert rows["0-512"][0] == rows["0-512"][1]
 
 

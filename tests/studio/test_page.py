@@ -100,7 +100,7 @@ def test_continue_keep_and_undo_in_two_tabs_that_do_not_mix(new_tab):
     first, second = (download(tab, f"#variation-{n}") for n in (1, 2))
     assert rows(first.before(song.duration)) == rows(song) and rows(first) != rows(second)
     assert song.duration + 3 < second.duration <= song.duration + 6.01
-    expect(other.locator("#variation-1")).to_be_hidden()
+    expect(other.locator("#variation-1").first).to_be_hidden()
     press(tab, "Keep and go on", "#variation-2")
     status(tab, f"clean: {len(second)} notes")
     assert rows(download(tab, "#song")) == rows(second)

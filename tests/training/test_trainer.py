@@ -5,7 +5,7 @@ from itertools import islice
 
 import pytest
 import torch
-from making import CLEAN, GIVEN, ROOT, SMALL, shaken, small_config, untrained
+from making import CLEAN, GIVEN, ROOT, SMALL, shaken, small_config, tune_bytes, untrained
 from safetensors.torch import load_file
 from torch.testing import assert_close
 
@@ -13,7 +13,9 @@ from music_transformer import Composer, MusicTransformerError, read_midi
 from music_transformer.checkpoint import Checkpoint
 from music_transformer.datasets.batches import Batches
 from music_transformer.datasets.packing import open_corpus
+from music_transformer.evaluation.loss import excerpt, token_losses
 from music_transformer.hardware import choose_precision
+from music_transformer.tokens.given import Given, GivenState
 from music_transformer.training.feed import feed
 from music_transformer.training.loop import train
 from music_transformer.training.optimizer import Muon, rate_share
@@ -21,6 +23,14 @@ from music_transformer.training.ranks import Ranks
 from music_transformer.training.trainer import Trainer
 
 CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def tunes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tunes")
+    for seed in range(5):
+        (folder / f"{seed}.mid").write_bytes(tune_bytes(seed))
+    return folder
 
 
 def reports(songs, device=CPU, **training):
@@ -59,8 +69,8 @@ def assert_learns(found):
     + [{"precision": "bf16"}, {"precision": "fp16", "accumulate": 2}],
     ids=str,
 )
-def test_training_lowers_the_validation_loss(songs, training):
-    assert_learns(reports(songs, **training))
+def test_training_lowers_the_validation_loss(tunes, training):
+    assert_learns(reports(tunes, **training))
 
 
 @pytest.mark.cuda
@@ -69,8 +79,8 @@ def test_training_lowers_the_validation_loss(songs, training):
     [{}, {"precision": "fp16"}, {"memory": True}, {"compile": True}, {"fused_attention": True}],
     ids=str,
 )
-def test_training_on_cuda_lowers_the_validation_loss(songs, training):
-    assert_learns(reports(songs, torch.device("cuda"), **{"precision": "auto"} | training))
+def test_training_on_cuda_lowers_the_validation_loss(tunes, training):
+    assert_learns(reports(tunes, torch.device("cuda"), **{"precision": "auto"} | training))
 
 
 def test_calibration_is_in_the_weights_that_are_kept(songs):
@@ -95,12 +105,14 @@ def test_the_average_weighs_recent_steps_most(songs):
     assert_close(trainer.result.head.bias, (seen[0] + 2 * seen[1] + 3 * seen[2]) / 6)
 
 
-def test_a_model_with_echoes_and_an_encoder_begins_as_the_one_that_it_starts_from():
-    start = untrained()
+def test_a_model_with_an_encoder_begins_as_the_one_that_it_starts_from():
+    start = untrained(tokenizer={"echo": True})
     grown = small_config(GIVEN)
     begun = Checkpoint.of(Trainer(grown, CPU, Ranks(), start).model, grown)
     ids = Composer(start).tokenizer.encode(read_midi(CLEAN))
-    assert_close(Composer(begun).log_probs(ids), Composer(start).log_probs(ids))
+    shown = excerpt(grown, ids, 0, GivenState(Given.melody(read_midi(CLEAN))))
+    wanted = -Composer(start).log_probs(ids)[range(len(ids)), ids]
+    assert_close(token_losses(begun.build(), shown).astype("float32"), wanted)
     with pytest.raises(MusicTransformerError, match="another shape"):
         Trainer(small_config(width=16), CPU, Ranks(), start)
 
