@@ -10,6 +10,10 @@ from music_transformer import Composer
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# Two workers run at once, and threads that outnumber the cores slow each other many times over.
+torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"
+
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from music_transformer.config import Config
 from music_transformer.evaluation.loss import excerpt, token_losses
-from music_transformer.evaluation.statistics import chroma, cosines
-from music_transformer.midi.piece import Piece
+from music_transformer.evaluation.statistics import cosines
+from music_transformer.midi.piece import Piece, chroma
 from music_transformer.nn import MusicTransformer
 from music_transformer.tokens.base import Take
 from music_transformer.tokens.given import NOTHING, Given, GivenState

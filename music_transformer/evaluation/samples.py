@@ -21,15 +21,16 @@ def sample_report(
 ) -> dict[str, dict[str, float]]:
     """Means over the pieces, for the model and the real music. Each primer is a piece's opening.
 
-    Of a longer continuation, the last PRIMER_SECONDS are described; faults count throughout.
+    It is as long as the continuation, up to PRIMER_SECONDS. Of a longer continuation, only as much
+    of its end is described, but faults count throughout.
     """
     rows: dict[str, list[dict[str, float]]] = {"model": [], "real": []}
-    passages = []
+    passages, span = [], min(seconds, PRIMER_SECONDS)
     for piece in pieces:
-        join = piece.start[0] + PRIMER_SECONDS
-        primer, stop, span = piece.before(join), join + seconds, min(seconds, PRIMER_SECONDS)
+        join = piece.start[0] + span
+        primer, stop = piece.before(join), join + seconds
         real = piece.before(stop)[len(primer) :]
-        heard = primer.pitched()[primer.pitched().start >= join - span]
+        heard = primer.pitched()
         if (
             piece.duration < stop
             or not len(heard)
@@ -42,9 +43,7 @@ def sample_report(
             figures = describe(last, span) | drift(heard, last) if len(last) else {}
             rows[name].append(figures | faults(new, join, stop))
             passages.append(new)
-    require(
-        passages, f"no piece lasts the {PRIMER_SECONDS + seconds:g} seconds that a sample needs"
-    )
+    require(passages, f"no piece lasts the {span + seconds:g} seconds that a sample needs")
     report = {
         name: {
             key: float(np.mean([r[key] for r in found if key in r])) for key in max(found, key=len)

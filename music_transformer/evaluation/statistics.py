@@ -55,17 +55,6 @@ def faults(piece: Piece, start: float, stop: float) -> dict[str, float]:
     return {"falls_silent": float(silent), "loops": float(loops)}
 
 
-def chroma(piece: Piece, edges: np.ndarray) -> np.ndarray:
-    """The seconds for which each pitch class sounds between each two `edges`, (frames, 12)."""
-    sounded = np.zeros((len(edges), 12))
-    for name in range(12):
-        for times, sign in ((piece.start, 1), (piece.release, -1)):
-            own = np.sort(times[piece.pitch % 12 == name])
-            passed = own.searchsorted(edges)
-            sounded[:, name] += sign * (passed * edges - np.append(0, own.cumsum())[passed])
-    return np.diff(sounded, axis=0).round(6)
-
-
 def cosines(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """Of each pair of rows; 0 where either is silent."""
     lengths = np.linalg.norm(one, axis=1) * np.linalg.norm(other, axis=1)

@@ -109,10 +109,11 @@ class Session:
         self._read()
         allowed = self._allowed
         allowed[:, self.tokenizer.end] = False
+        logits = self._logits if self._anchor is None else self._logits + self._anchor.bias
         if take is not None:
+            logits = logits + self.sampling.temperature * take.lean(self._state)
             narrowed = take.restrict(allowed, self._state)
             allowed = np.where(narrowed.any(axis=1, keepdims=True), narrowed, allowed)
-        logits = self._logits if self._anchor is None else self._logits + self._anchor.bias
         tokens = draw(logits, allowed, self.sampling, self._random)
         if self._anchor is not None:
             self._anchor.add(tokens)

@@ -118,3 +118,14 @@ def next_of_same(group: np.ndarray, time: np.ndarray) -> np.ndarray:
     same = np.diff(group[order]) == 0
     following[order[:-1][same]] = time[order[1:][same]]
     return following
+
+
+def chroma(piece: Piece, edges: np.ndarray) -> np.ndarray:
+    """The seconds for which each pitch class sounds between each two `edges`, (frames, 12)."""
+    sounded = np.zeros((len(edges), 12))
+    for name in range(12):
+        for times, sign in ((piece.start, 1), (piece.release, -1)):
+            own = np.sort(times[piece.pitch % 12 == name])
+            passed = own.searchsorted(edges)
+            sounded[:, name] += sign * (passed * edges - np.append(0, own.cumsum())[passed])
+    return np.diff(sounded, axis=0).round(6)

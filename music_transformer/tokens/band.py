@@ -23,7 +23,7 @@ class BandTokenizer(Tokenizer):
     """
 
     voices, columns = None, ("id0", "id1")
-    temperature = 0.8  # a note is four tokens, and one slip breaks a pattern
+    temperature = 0.9  # at 1, slips soon break a pattern; at 0.8, it never changes
 
     def __init__(self, scheme: str = "remi", echo: bool = False) -> None:
         require_choice("the scheme", scheme, SCHEMES)

@@ -68,6 +68,10 @@ class Take(ABC):
         """The state to read the prompt with."""
         return blank
 
+    def lean(self, state: State) -> np.ndarray | float:
+        """What to add to the logits."""
+        return 0.0
+
     @abstractmethod
     def restrict(self, allowed: np.ndarray, state: State) -> np.ndarray:
         """Narrow the grammar, (batch, vocabulary), so that the music stays playable."""

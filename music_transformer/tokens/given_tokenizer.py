@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from music_transformer.config import DataConfig
-from music_transformer.midi.piece import Piece
+from music_transformer.midi.piece import Piece, chroma
 from music_transformer.tokens import given as given_notes
 from music_transformer.tokens.base import Lesson, State, Take
 from music_transformer.tokens.given import NOTHING, Given, GivenState
 from music_transformer.tokens.notes import unpack
 from music_transformer.tokens.performance import MELODY, PerformanceTokenizer
-from music_transformer.tokens.performance_events import STEPS_PER_SECOND
+from music_transformer.tokens.performance_events import ONS, STEPS_PER_SECOND, VOCABULARY
 from music_transformer.tokens.performance_take import PerformanceTake
 
 # Shares of the lessons. Some show nothing, so that the model can also go on alone.
@@ -19,6 +20,7 @@ _ACCOMPANYING, _UNSHOWN, _NO_INTRODUCTION = 0.85, 0.07, 0.15
 _GAP_SECONDS = 1.0, 10.0
 _OPENING_SECONDS = 12  # about a crop's length
 _LEAD_IN, _LAST_CHORD = 0.02, 1.0  # seconds of accompaniment before and after a melody
+_LEAN, _FRAME, _AHEAD = 1.0, 10, np.linspace(1, 0.1, 12)  # nats; steps; the weights of frames
 
 
 class GivenTokenizer(PerformanceTokenizer):
@@ -55,10 +57,7 @@ class GivenTokenizer(PerformanceTokenizer):
         return Lesson(self.encode_prepared(piece), GivenState(given if shown else NOTHING))
 
     def accompanying(self, melody: Piece) -> "GivenTake":
-        join = max(melody.start[0] - _LEAD_IN, 0)
-        take = GivenTake(melody[:0], join, melody.duration + _LAST_CHORD - join)
-        take.given = Given.melody(take.as_heard(self.prepare(melody)))
-        return take
+        return Accompanying(self.prepare(melody))
 
     def filling(self, before: Piece, start: float, stop: float, after: Piece) -> Take:
         take = GivenTake(before.pitched(), start, stop - start)
@@ -77,3 +76,25 @@ class GivenTake(PerformanceTake):
 
     def state(self, blank: State) -> State:
         return GivenState(self.given)
+
+
+class Accompanying(GivenTake):
+    """A small model heeds its own last bar more than the tune, so it is leant towards the tune."""
+
+    def __init__(self, melody: Piece) -> None:
+        join = max(melody.start[0] - _LEAD_IN, 0)
+        super().__init__(melody[:0], join, melody.duration + _LAST_CHORD - join)
+        self.given = Given.melody(heard := self.as_heard(melody))
+        sounded = chroma(heard, np.arange(0, heard.duration + 3, _FRAME / STEPS_PER_SECOND))
+        coming = sliding_window_view(sounded, len(_AHEAD), axis=0) @ _AHEAD
+        coming /= np.maximum(coming.max(axis=1, keepdims=True), 1e-9)
+        clashes = (np.roll(coming, 1, axis=1) + np.roll(coming, -1, axis=1)) / 2
+        self.pulls = _LEAN * (coming - clashes - 0.5 * coming.max(axis=1, keepdims=True))
+
+    def lean(self, state: State) -> np.ndarray:
+        """Towards the pitch classes of the coming second, and away from the semitones beside."""
+        assert isinstance(state, GivenState)
+        pulls = self.pulls.take(state.clock // _FRAME, axis=0, mode="clip")
+        bias = np.zeros((len(pulls), VOCABULARY))
+        bias[:, ONS] = pulls[:, np.arange(128) % 12]
+        return bias

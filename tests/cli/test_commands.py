@@ -185,7 +185,7 @@ def test_evaluate_prints_the_mean_of_log_probs(songs, novice, capsys):
 
 
 def test_evaluate_shows_segments_and_samples_beside_the_real_music(capsys):
-    Path("long.mid").write_bytes(tune_bytes(0, step=260))
+    Path("long.mid").write_bytes(tune_bytes(0, step=270))
     options = "--segments", "--samples", 1, "--seconds", 4, "--trained-on", "long.mid"
     assert command("evaluate", "--checkpoint", "novice", "--data", "long.mid", *options) == 0
     rows = {line[:24].strip(): line[24:].split() for line in capsys.readouterr().out.splitlines()}

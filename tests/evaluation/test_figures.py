@@ -7,7 +7,8 @@ from music_transformer.evaluation import report
 from music_transformer.evaluation.copying import longest_copies
 from music_transformer.evaluation.given import fit, seam
 from music_transformer.evaluation.loss import token_losses
-from music_transformer.evaluation.statistics import chroma, describe, drift, faults
+from music_transformer.evaluation.statistics import describe, drift, faults
+from music_transformer.midi.piece import chroma
 
 RANDOM = np.random.default_rng(0).integers(40, 90, (3, 300))
 
