@@ -25,7 +25,7 @@ from music_transformer.training.validation import Validation
 _SAMPLE_SECONDS = 15
 _SKIPS_SHOWN = 10
 _SEARCHED_NOTES, _COPIED_NOTES = 2_000_000, 32
-_BY_HEART = 0.7  # of the validation loss: a training loss below this comes from memory
+_WORSE = 1.05  # than the best validation, twice running, while the training loss is down
 
 
 def carry_out(
@@ -113,6 +113,7 @@ def _describe(job: Job) -> None:
 def _follow(reports: Iterable[Report], run: Run) -> Course:
     layout = "Training {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
     began, shown, warned = run.saved.course.progress, -1, False
+    first, worse = 0.0, 0
     parts = run.saved.config.training.validations
     options = {"initial": began, "bar_format": layout, "leave": False, "smoothing": 0}
     with tqdm(total=1.0, disable=None, **options) as bar:
@@ -128,8 +129,10 @@ def _follow(reports: Iterable[Report], run: Run) -> Course:
             if part > shown and (checked is not None or part > int(began * parts)):
                 shown = part
                 lines.append(f"{course.progress:4.0%}  step {course.step}, {', '.join(status)}")
-            worse = checked and loss and report.checkpoint is None and loss < _BY_HEART * checked
-            if worse and not warned:
+            if checked and loss and course.best:
+                first = first or loss
+                worse = (worse + 1) * (checked > _WORSE * course.best and loss < first)
+            if worse == 2 and not warned:
                 warned = True
                 lines.append(
                     f"At step {course.step} the model has begun to copy its training pieces, and "

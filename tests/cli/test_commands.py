@@ -123,6 +123,18 @@ def test_a_run_holds_its_record_and_is_never_overwritten(songs, capsys):
     assert [point.step for point in board.Scalars("validation_loss")] == [1, 2]
 
 
+def test_the_user_is_told_when_the_model_begins_to_copy(capsys):
+    Path("songs").mkdir()
+    for seed in range(2):
+        Path(f"songs/{seed}.mid").write_bytes(tune_bytes(seed, notes=70))
+    by_heart = "training.steps=160 training.calibrate=false training.average=0 data.transpose=0"
+    quickly = "data.stretch=0 model.dropout=0 training.batch_size=2 training.muon_rate=0.03"
+    assert command("train", "--data", "songs", *QUICK, *by_heart.split(), *quickly.split()) == 0
+    assert capsys.readouterr().out.count("begun to copy its training pieces") == 1
+    assert command("train", "--data", "songs", *QUICK) == 0
+    assert "copy" not in capsys.readouterr().out
+
+
 def test_the_folder_decides_the_tokenizer_unless_the_user_does(capsys):
     Path("songs").mkdir()
     Path("songs/a.mid").write_bytes(band_bytes())
