@@ -21,6 +21,7 @@ ENTRIES_WITHIN = 8 * TICKS
 TOKEN_RATE, TOKEN_MARGIN = 3, 200  # tokens for each tick, and a margin for chords
 MOST_INSTRUMENTS = 8  # where the model chooses them
 MOST_KEYS = 8  # that one instrument strikes at once
+_CALL = 6  # nats at most, one for each quarter note of rest beyond four
 _KNOWN_FROM, _BEYOND = 32, 5  # notes that show an instrument's compass, and semitones outside it
 
 
@@ -60,10 +61,24 @@ class BandTake(Take):
         self.chosen = np.isin(np.arange(DRUMS, 128), chosen) | (not chosen)
         self.most = len(chosen) or MOST_INSTRUMENTS
         self.keys = _compasses(primer)
+        lately = primer.tempo.quarters(primer.release) * TICKS > (
+            self.origin * TICKS + begin - LONGEST_WAIT
+        )
+        playing = list(instruments) or primer.instrument[lately]
+        self.playing = self.chosen & np.isin(np.arange(DRUMS, 128), playing)
 
     def _opening(self, ids: np.ndarray) -> int:
         """The tokens up to the first tempo, which a blank primer has too."""
         return int((self.events.kind[ids] == Kind.TEMPO).argmax()) + 1
+
+    def lean(self, state: State) -> np.ndarray:
+        """The model forgets a part that has rested for a bar, so that part is called back."""
+        assert isinstance(state, BandState)
+        played = state.seen[:, :-1, self.events[Kind.VELOCITY]].max(axis=2)
+        rest = state.moment[:, CLOCK, None] - np.maximum(played, self.begin - LONGEST_WAIT)
+        bias = np.zeros((len(rest), len(self.events)))
+        bias[:, self.events[Kind.PROGRAM]] = self.playing * (rest / TICKS - 4).clip(0, _CALL)
+        return bias
 
     def restrict(self, allowed: np.ndarray, state: State) -> np.ndarray:
         assert isinstance(state, BandState)

@@ -150,6 +150,10 @@ class _MergedTake(Take):
         rows = [self.take.restrict(a[None], s) for a, s in zip(singles, state.rows, strict=True)]
         return np.concatenate(rows)[:, self.tokenizer.first]
 
+    def lean(self, state: State) -> np.ndarray:
+        assert isinstance(state, _MergedState)
+        return np.vstack([self.take.lean(row) for row in state.rows])[:, self.tokenizer.first]
+
     def progress(self, state: State) -> np.ndarray:
         assert isinstance(state, _MergedState)
         return np.concatenate([self.take.progress(row) for row in state.rows])
