@@ -76,7 +76,7 @@ def rows(device: torch.device, batch: int = 8, length: int = 2048) -> Iterator[R
 def main() -> int:
     if not torch.cuda.is_available():
         sys.exit("PyTorch finds no CUDA device here")
-    tests = [sys.executable, "-m", "pytest", "-q", "-k", "cuda or (fused and not sm_80)"]
+    tests = [sys.executable, "-m", "pytest", "-q", "-n0", "-k", "cuda or (fused and not sm_80)"]
     status = subprocess.run(tests, cwd=ROOT).returncode
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}\n\n{HEADER}")
     for row in rows(torch.device("cuda")):

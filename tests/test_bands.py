@@ -77,7 +77,7 @@ def test_a_session_follows_the_grammar_and_music_from_nothing_has_the_models_met
 
 def test_the_bundled_band_goes_on_with_the_pattern_and_can_drum_alone():
     composer = Composer.load("band")
-    new = assert_plays_on(result := composer.continue_(BAND, bars=4, seed=0), 12)
+    new = assert_plays_on(result := composer.continue_(BAND, bars=4, temperature=0), 12)
     assert set(new.instrument) == {-1, 33, 73} and 24 <= len(new) <= 72
     alone = composer.continue_(CASES / "valid" / "drums_only.mid", 4, seed=0)
     assert alone.is_new.any() and alone.piece.is_drum.all()

@@ -1,5 +1,6 @@
 """Carrying out a training job, and telling the user how it goes."""
 
+import shlex
 import signal
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -45,9 +46,7 @@ def carry_out(
             changed = resumed.corpus != corpus.digest
             trainer.restore(state | {"ranks": []} if changed else state)
             if changed and ranks.rank == 0:
-                say(
-                    "The data has changed since this run began, so its best weights are scored anew"
-                )
+                say("The data has changed, so the run's best weights are scored anew")
                 check = Validation(config, corpus, corpus.split(config.data.validation_share)[1])
                 best, _ = check.loss(trainer, Checkpoint.load(folder).build().to(device))
                 course = replace(course, best=best)
@@ -64,7 +63,8 @@ def carry_out(
                 finished = _follow(reports, run).progress == 1
     if not finished:
         if ranks.rank == 0:
-            say(f"Saved at step {trainer.steps}. To go on, give train: --resume --out {folder}")
+            out = shlex.quote(str(folder))
+            say(f"Saved at step {trainer.steps}. To go on, give train: --resume --out {out}")
         raise SystemExit(128 + (caught or [signal.SIGTERM])[0])
     if ranks.rank == 0:
         run.metrics.plot()
@@ -157,4 +157,4 @@ def _conclude(job: Job, folder: Path) -> None:
             say(
                 f"The model has begun to copy: {copied} notes in a row of sample.mid are the data's"
             )
-    say(f"To compose with them, give generate: --checkpoint {folder}")
+    say(f"To compose with them, give generate: --checkpoint {shlex.quote(str(folder))}")

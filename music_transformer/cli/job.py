@@ -61,7 +61,7 @@ def new_job(overrides: Sequence[str], data: Path | None, start: Checkpoint | Non
         entries = list_pieces(config.data.name, data)
         bands = band_share(entries) if config.data.name == "folder" else 0.0
         suited = "remi" if bands >= BANDS_FROM and not config.tokenizer.given else suited
-        corpus = cached_corpus(entries, config.data, read(suited).tokenizer.name, data)
+        corpus = cached_corpus(entries, config.data, read(suited).tokenizer, data)
     config = read(suited, fitted(base, int(corpus.notes.sum())))
     return Job(with_merges(config, corpus), corpus, data, bands)
 

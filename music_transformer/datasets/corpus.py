@@ -32,10 +32,8 @@ class Corpus:
             self.notes = np.array(index.get("notes", rows))
             self._families: list[int] = index.get("families", range(len(rows)))
             self._bounds = np.append(0, np.cumsum(rows))
-            shape, names = (
-                (int(self._bounds[-1]),),
-                make_tokenizer(TokenizerConfig(self.tokenizer)).columns,
-            )  # type: ignore[arg-type]
+            shape = (int(self._bounds[-1]),)
+            names = make_tokenizer(TokenizerConfig(index["tokenizer"])).columns
             self._columns = [np.memmap(folder / name, mode="r", shape=shape) for name in names]
         except (OSError, KeyError, ValueError) as error:
             raise MusicTransformerError(f"{folder}: damaged corpus; delete it ({error})") from error

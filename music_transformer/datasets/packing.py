@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from functools import partial
@@ -46,15 +46,14 @@ def open_corpus(data: DataConfig, tokenizer: TokenizerConfig, path: Path | None)
         wrong = f"{path}: packed for tokenizer={corpus.tokenizer}"
         require(corpus.tokenizer == tokenizer.name, wrong)
         return corpus
-    return cached_corpus(list_pieces(data.name, path, data.test), data, tokenizer.name, path)
+    return cached_corpus(list_pieces(data.name, path, data.test), data, tokenizer, path)
 
 
 def cached_corpus(
-    entries: Sequence[Entry], data: DataConfig, tokenizer: str, path: Path | None
+    entries: Sequence[Entry], data: DataConfig, tokenizer: TokenizerConfig, path: Path | None
 ) -> Corpus:
-    source = (
-        f"{data.name}-{digest_of([tokenizer, str(path and path.absolute())] + [True] * data.test)}"
-    )
+    origin = [tokenizer.name, str(path and path.absolute())]
+    source = f"{data.name}{'_test' * data.test}-{digest_of(origin)}"
     state = digest_of([(_key(entry), entry.split) for entry in entries])
     folder = cache_folder("corpora") / f"{source}-{state}"
     with FileLock(folder.with_name(f"{source}.lock")):
@@ -63,7 +62,7 @@ def cached_corpus(
             shutil.rmtree(unfinished := folder.with_suffix(".partial"), ignore_errors=True)
             unfinished.mkdir()
             earlier = outdated[0] if outdated else None
-            build_corpus(entries, TokenizerConfig(tokenizer), unfinished, earlier=earlier)  # type: ignore[arg-type]
+            build_corpus(entries, tokenizer, unfinished, earlier=earlier)
             for old in set(outdated) - {unfinished}:
                 shutil.rmtree(old, ignore_errors=True)
             unfinished.rename(folder)
@@ -92,7 +91,7 @@ def _pack(config: TokenizerConfig, entry: Entry) -> Packed | str:
 
 def _packed(
     entries: Sequence[Entry], config: TokenizerConfig, processes: int | None
-) -> Iterator[Packed | str]:
+) -> Generator[Packed | str, None, None]:
     if processes is None:
         processes = 1 if len(entries) < _PARALLEL_FROM else min(usable_cores(), 16)
     if processes == 1:
@@ -140,7 +139,7 @@ def build_corpus(
     notes, skipped, numbers, outcomes = [], [], dict[str, int](), dict[str, int | str]()
     sketches = np.zeros((len(entries), kinship.SKETCH), np.uint64)
     with ExitStack() as stack:
-        results = stack.enter_context(closing(_packed(changed, tokenizer, processes)))  # type: ignore[type-var]
+        results = stack.enter_context(closing(_packed(changed, tokenizer, processes)))
         names = make_tokenizer(tokenizer).columns
         files = [stack.enter_context((folder / name).open("wb")) for name in names]
         bar = tqdm(entries, "Reading", leave=False, unit="piece", disable=None)

@@ -1,4 +1,4 @@
-"""Defaults that depend on the job. docs/training.md has the measurements behind them."""
+"""Defaults that depend on the data, and on the model that a run starts from."""
 
 from collections.abc import Sequence
 from contextlib import suppress

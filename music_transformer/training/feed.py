@@ -52,8 +52,7 @@ def feed(
         workers = _spare_workers(batches.config) if cuda else 0
     if training.memory:  # workers take turns, which would break up the lanes
         workers = min(workers, 1)
-    # Its own generator, or making the loader would move the one that dropout draws from.
-    options = {"num_workers": workers, "pin_memory": cuda, "generator": torch.Generator()}
-    for batch in DataLoader(_Source(batches, place), batch_size=None, **options):  # type: ignore[arg-type]
+    loader = DataLoader(_Source(batches, place), None, num_workers=workers, pin_memory=cuda)
+    for batch in loader:
         moved = {name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()}
         yield moved | {"place": batch["place"]}
