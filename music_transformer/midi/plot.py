@@ -36,6 +36,7 @@ def piano_roll(piece: Piece, is_new: np.ndarray | None = None) -> "Figure":
     left, right = max(first - around, 0), max(min(last + around, piece.duration), last)
     shown = (piece.release >= left) & (piece.start <= right)
     notes, is_new = piece[shown], is_new[shown]
+    left = max(left, notes.start.min(initial=right) - 1)
     instruments, which = np.unique(notes.instrument, return_inverse=True)
 
     figure = Figure(figsize=(12, 4), layout="constrained")
