@@ -12,7 +12,12 @@ from music_transformer.tokens.base import Lesson, State, Take
 from music_transformer.tokens.given import NOTHING, Given, GivenState
 from music_transformer.tokens.notes import unpack
 from music_transformer.tokens.performance import MELODY, PerformanceTokenizer
-from music_transformer.tokens.performance_events import ONS, STEPS_PER_SECOND, VOCABULARY
+from music_transformer.tokens.performance_events import (
+    ONS,
+    STEPS_PER_SECOND,
+    VELOCITIES,
+    VOCABULARY,
+)
 from music_transformer.tokens.performance_take import PerformanceTake
 
 # Shares of the lessons. Some show nothing, so that the model can also go on alone.
@@ -20,7 +25,8 @@ _ACCOMPANYING, _UNSHOWN, _NO_INTRODUCTION = 0.85, 0.07, 0.15
 _GAP_SECONDS = 1.0, 10.0
 _OPENING_SECONDS = 12  # about a crop's length
 _LEAD_IN, _LAST_CHORD = 0.02, 1.0  # seconds of accompaniment before and after a melody
-_LEAN, _FRAME, _AHEAD = 1.0, 10, np.linspace(1, 0.1, 12)  # nats; steps; the weights of frames
+_THINNING = 0.3  # nats against a strike: left alone, the model plays more than the arrangers
+_LEAN, _FRAME, _AHEAD = 0.8, 10, np.linspace(1, 0.1, 12)  # nats; steps; the weights of frames
 
 
 class GivenTokenizer(PerformanceTokenizer):
@@ -97,4 +103,6 @@ class Accompanying(GivenTake):
         pulls = self.pulls.take(state.clock // _FRAME, axis=0, mode="clip")
         bias = np.zeros((len(pulls), VOCABULARY))
         bias[:, ONS] = pulls[:, np.arange(128) % 12]
+        bias[:, ONS] -= _THINNING
+        bias[:, VELOCITIES] -= _THINNING
         return bias
