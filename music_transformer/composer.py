@@ -121,7 +121,8 @@ class Composer:
         names = instruments.split(",") if isinstance(instruments, str) else instruments
         chosen = sorted(set(map(instrument_named, names)))
         require(voices is None or not chosen, "this model has no instruments: band has")
-        seats(primer.file, last_parts(piece), chosen, 0)  # refused now, if they will not fit
+        if chosen:  # refused now, if they will not fit
+            seats(primer.file, last_parts(piece), chosen, 0)
         take = self.tokenizer.take(piece, join, seconds, chosen)
         into = partial(primer.continued, until=join + seconds, voices=voices)
         return self._compose(take, into, piece, join, count, seed, **options)

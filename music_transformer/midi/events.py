@@ -206,8 +206,6 @@ def _read_track(data: bytes, at: int, end: int, columns: array, payloads: list[b
 
 
 def _write_number(value: int) -> bytes:
-    if value > _LARGEST_DELTA:
-        raise MusicTransformerError("a rest is too long to be written at this file's resolution")
     out = [value & 0x7F]
     while value := value >> 7:
         out.append(value & 0x7F | 0x80)
@@ -215,17 +213,23 @@ def _write_number(value: int) -> bytes:
 
 
 def _write_track(events: np.ndarray, payloads: tuple[bytes, ...]) -> bytes:
-    out = bytearray()
-    now = 0
-    for tick, _, payload, status, a, b in events.tolist():
-        if status == META and a == END_OF_TRACK:
-            continue
-        out += _write_number(tick - now)
-        now = tick
-        if status in (META, SYSEX, ESCAPE):
-            out += bytes((status, a) if status == META else (status,))
-            out += _write_number(len(payloads[payload])) + payloads[payload]
-        else:
-            out += bytes((status, a, b)[: 1 + _DATA_BYTES[status]])
-    out += _write_number(int(events["tick"][-1]) - now) + bytes((META, END_OF_TRACK, 0))
+    """Each event is a row of seven bytes, of which some are used, and then any payload."""
+    ending = make_events(events["tick"][-1], 0, META, END_OF_TRACK, 0)
+    events = np.append(events[(events["status"] != META) | (events["a"] != END_OF_TRACK)], ending)
+    status, delta = events["status"], np.diff(events["tick"], prepend=0)
+    if delta.max() > _LARGEST_DELTA:
+        raise MusicTransformerError("a rest is too long to be written at this file's resolution")
+    groups = delta[:, None] >> [21, 14, 7, 0]
+    rows = np.column_stack(
+        [groups & 0x7F | [0x80, 0x80, 0x80, 0], status, events["a"], events["b"]]
+    )
+    data_bytes = np.frombuffer(_DATA_BYTES, np.uint8)[status] + (status == META)
+    used = np.column_stack([groups[:, :3] > 0, np.arange(-2, 2) < data_bytes[:, None]])
+    plain, at, out = rows[used].astype(np.uint8).tobytes(), 0, bytearray()
+    loaded = np.flatnonzero(_is_sysex(status) | (status == META))[:-1]
+    stops = used.sum(axis=1).cumsum()[loaded].tolist()
+    for stop, i in zip(stops, events["payload"][loaded].tolist(), strict=True):
+        out += plain[at:stop] + _write_number(len(payloads[i])) + payloads[i]
+        at = stop
+    out += plain[at:] + _write_number(0)
     return struct.pack(">4sI", b"MTrk", len(out)) + out
