@@ -13,7 +13,7 @@ from benchmarks.measure import WIDTHS, Row, race, random_model, shape
 from music_transformer.config import Config, DataConfig, TokenizerConfig
 from music_transformer.datasets.batches import Batches
 from music_transformer.datasets.packing import open_corpus
-from music_transformer.hardware import autocast, choose_precision, fast_fp32
+from music_transformer.hardware import autocast, choose_precision, fast_fp32, keep_freed_memory
 from music_transformer.training.feed import feed
 from music_transformer.training.ranks import Ranks
 from music_transformer.training.trainer import Trainer
@@ -30,6 +30,7 @@ def bare_step(
     device: torch.device = CPU,
 ) -> Callable[[], None]:
     """Forward and backward, with every earlier token in the window and no note state."""
+    keep_freed_memory()
     model = random_model(shape(width, length, note_state=False)).to(device)
     for attention in model.stack.attentions():
         attention.kernel = kernel or attention.kernel

@@ -1,5 +1,7 @@
-"""Choosing a device, and the precision that is fast on it."""
+"""Choosing a device, and the precision and settings that are fast on it."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
@@ -33,6 +35,17 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
 def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
     reduced = precision != torch.float32
     return torch.autocast(device.type, precision if reduced else None, enabled=reduced)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing a step's memory back, only to fault it in again for the next.
+
+    Blocks of 32 MB or more, which is as far as its own threshold rises, are still handed back.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3
+        libc.mallopt(mmap_threshold, 2**25)
+        libc.mallopt(trim_threshold, 2**31 - 1)
 
 
 @contextmanager

@@ -1,20 +1,13 @@
 """Relative attention a block of queries at a time, with memory linear in the length.
 
-A block meets only the keys that it can see. Its scores by distance become scores by key through
-the paper's skew, here a view whose rows are one element shorter, so that each starts one place
-further left:
-
-    distance   4 3 2 1 0 . .            key   0 1 2 3 4
-    query 2        a b c . .                  a b c . .
-    query 3      d e f g .          ->        d e f g .
-    query 4    h i j k l                      h i j k l
-
-The dots are distances out of reach. They hold minus infinity, so the skew also does the masking.
-The backward pass writes the scores' gradient through the same view.
+A lane is one head of one row of the batch. On a CPU, lanes go through in groups whose scores stay
+in the processor's cache. The backward pass writes the scores' gradient through the skew's view.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -23,9 +16,11 @@ from torch.nn.functional import pad
 from music_transformer.hardware import fast_fp32
 from music_transformer.nn.dense import weights_of
 from music_transformer.nn.reach import Reach, Relation
+from music_transformer.nn.skew import Block, blocks_of
 
 # Queries in a block. A CPU wants it to fit its cache; a GPU wants few, large launches.
 BLOCK = {"cpu": 128, "cuda": 512}
+GROUP_SCORES = 2**19  # for each thread
 # A block with no more keys than this keeps its weights for the backward pass, and others compute
 # them again. A fixed number keeps memory linear.
 KEPT_KEYS = 1024
@@ -44,163 +39,190 @@ def blocked_attention(
     `q` is already scaled. `table` is (heads, distances, size or size + 1), from `reach.behind` down
     to `-reach.ahead`; a column beyond the size is a bias.
     """
-    scores = [relation.scores for relation in relations]
-    table = None if table is None else table.to(q.dtype)
+    plan = _Plan(q, k, reach, relations)
+    if table is not None:  # cut or padded to the distances of the blocks
+        ends = plan.farthest - reach.behind, -plan.nearest - reach.ahead
+        table = pad(table.to(q.dtype), (0, 0, *ends))
+    lanes = [x.flatten(0, 1).contiguous() for x in (q, k, v, *(r.scores for r in relations))]
     with torch.autocast(q.device.type, enabled=False), fast_fp32():
-        return _Blocked.apply(reach, relations, torch.is_grad_enabled(), q, k, v, table, *scores)
+        return _Blocked.apply(plan, torch.is_grad_enabled(), table, *lanes).view(q.shape)
 
 
-class _Block(NamedTuple):
-    queries: slice
-    keys: slice
-    columns: slice  # of its scores by distance, those within reach
-    rows: slice  # of the table, for those columns
-    farthest: int  # the distance of column 0: from its last query to its first key
+class _Plan:
+    """All that does not depend on the values: the blocks, the groups and the masks."""
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.queries.stop - self.queries.start, self.keys.stop - self.keys.start
+    def __init__(self, q: Tensor, k: Tensor, reach: Reach, relations: Sequence[Relation]) -> None:
+        (self.batch, self.heads, queries, _), keys = q.shape, k.shape[2]
+        size = BLOCK["cpu" if q.is_cpu else "cuda"]
+        self.reach, self.marks = reach, [(r.of_query, r.of_key) for r in relations]
+        self.blocks = list(blocks_of(queries, keys, reach, size))
+        self.farthest = max((b.farthest for b in self.blocks), default=0)
+        self.nearest = min((b.farthest - b.distances + 1 for b in self.blocks), default=0)
+        largest = max((b.shape[0] * b.shape[1] for b in self.blocks), default=1)
+        fitting = max(GROUP_SCORES * torch.get_num_threads() // largest, 1)
+        self.together = fitting if q.is_cpu else self.batch * self.heads
+        self.above = q.new_full((size, size), -torch.inf).triu_(1)
+        self.below = self.above.mT.contiguous()
 
+    def groups(self, table: Tensor | None, *tensors: Tensor) -> Iterator["_Group"]:
+        every = torch.arange(self.batch * self.heads, device=self.above.device)
+        for start in range(0, len(every), self.together):
+            lanes = slice(start, start + self.together)
+            rows, heads = every[lanes] // self.heads, every[lanes] % self.heads
+            own = None if table is None else table.index_select(0, heads)
+            q, k, v, *scores = (x[lanes] for x in tensors)
+            yield _Group(self, lanes, rows, heads, q, k, v, own, scores)
 
-def _blocks(q: Tensor, k: Tensor, reach: Reach) -> Iterator[_Block]:
-    length, keys, size = q.shape[2], k.shape[2], BLOCK.get(q.device.type, BLOCK["cuda"])
-    for start in range(0, length, size):
-        stop = min(start + size, length)
-        first, last = keys - length + start, keys - length + stop - 1
-        low, high = max(first - reach.behind, 0), min(last + reach.ahead, keys - 1)
-        farthest = last - low
-        most, least = min(farthest, reach.behind), max(first - high, -reach.ahead)
-        columns = slice(farthest - most, farthest - least + 1)
-        rows = slice(reach.behind - most, reach.behind - least + 1)
-        yield _Block(slice(start, stop), slice(low, high + 1), columns, rows, farthest)
+    def distances(self, block: Block) -> slice:
+        """Its rows of the table."""
+        start = self.farthest - block.farthest
+        return slice(start, start + block.distances)
 
-
-def _by_distance(like: Tensor, block: _Block, outside: float) -> tuple[Tensor, Tensor]:
-    """Fresh scores by distance: the part within reach, not yet filled, and the view by key."""
-    queries, keys = block.shape
-    whole = like.new_empty(*like.shape[:2], queries, queries + keys - 1)
-    whole[..., : block.columns.start] = whole[..., block.columns.stop :] = outside
-    strides = (*whole.stride()[:2], whole.stride(2) - 1, 1)
-    by_key = whole.as_strided((*like.shape[:2], queries, keys), strides, queries - 1)
-    return whole[..., block.columns], by_key
-
-
-def _part(tensor: Tensor, tokens: slice = slice(None)) -> Tensor:
-    """Some tokens of (batch, heads, tokens, size), packed as (heads, batch, tokens, size).
-
-    With heads first, one product with a head's table serves the whole batch.
-    """
-    return tensor[:, :, tokens].transpose(0, 1).contiguous()
+    def hide_corners(self, scores: Tensor, block: Block) -> None:
+        """The keys that are too new for the block's first queries, and too old for its last."""
+        queries, keys = block.shape
+        if (new := keys - (block.farthest + self.reach.ahead - queries + 1)) > 1:
+            scores[..., -new:].add_(self.above[:queries, :new])
+        if (old := block.farthest - self.reach.behind + 1) > 1:
+            scores[:, -old:, :old].add_(self.below[:old, :old])
 
 
-def _with_ones(q: Tensor, table: Tensor) -> Tensor:
-    """(heads, batch * queries, size), with a column of ones to meet a bias in the table."""
-    return pad(q, (0, table.shape[-1] - q.shape[-1]), value=1).flatten(1, 2)
+def _packed(x: Tensor) -> Tensor:
+    """Contiguous, down to the stride of a single lane: with any other, oneDNN's caller copies."""
+    return x.reshape(-1).view(x.shape)
 
 
-def _weights(
-    q: Tensor,
-    k: Tensor,
-    table: Tensor | None,
-    block: _Block,
-    reach: Reach,
-    relations: Sequence[Relation],
-) -> Tensor:
-    """(heads, batch, queries, keys) for one block's parts."""
-    within, by_key = _by_distance(q, block, -torch.inf)
-    if table is None:
-        within.zero_()
-    else:
-        product = _with_ones(q, table) @ table[:, block.rows].contiguous().mT
-        within.copy_(product.view(within.shape))
-    scores = by_key.clone(memory_format=torch.contiguous_format)
-    scores.flatten(0, 1).baddbmm_(q.flatten(0, 1), k.flatten(0, 1).mT)
-    by_batch = scores.transpose(0, 1)
-    for relation in relations:
-        columns = relation.columns(block.queries, block.keys)
-        by_batch += relation.scores[:, :, block.queries].gather(-1, columns)
-    if reach.depth is not None:
-        _hide_beyond_depth(scores, block, reach.depth[:, block.queries], reach.behind)
-    if reach.hidden is None:
-        return torch.softmax(scores, -1, out=scores)
-    by_batch.masked_fill_(reach.hidden[:, :, block.queries, block.keys], -torch.inf)
-    return weights_of(scores)
+def _part(x: Tensor, tokens: slice) -> Tensor:
+    return _packed(x[:, tokens])
 
 
-def _hide_beyond_depth(scores: Tensor, block: _Block, depth: Tensor, behind: int) -> None:
-    queries, keys = block.shape
-    to_first_key = torch.arange(1 - queries, 1, device=depth.device) + block.farthest
-    beyond = to_first_key - depth  # (batch, queries): how many of the first keys to hide
-    if depth.is_cpu:  # looking costs a GPU a wait, but saves a CPU most of this work
-        keys = int((beyond * (depth < behind)).max())
-    if keys > 0:
-        hidden = torch.arange(keys, device=depth.device) < beyond[..., None]
-        scores[..., :keys] += scores.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
+@dataclass
+class _Group:
+    """Its tensors are (lanes, tokens or distances, size)."""
+
+    plan: _Plan
+    lanes: slice
+    rows: Tensor  # of the batch, for each lane
+    heads: Tensor
+    q: Tensor
+    k: Tensor
+    v: Tensor
+    table: Tensor | None
+    related: list[Tensor]  # each relation's scores
+
+    @cached_property
+    def q_and_ones(self) -> Tensor:
+        """With a column of ones, to meet a bias in the table."""
+        assert self.table is not None
+        return pad(self.q, (0, self.table.shape[-1] - self.q.shape[-1]), value=1)
+
+    @cached_property
+    def first_keys(self) -> Tensor | None:
+        """(lanes, queries): the earliest key that `depth` allows, or None if it hides nothing."""
+        depth, keys = self.plan.reach.depth, self.k.shape[1]
+        if depth is None:
+            return None
+        depth = depth.expand(self.plan.batch, -1)[self.rows]
+        first = torch.arange(keys - depth.shape[1], keys, device=depth.device) - depth
+        first = first * (depth < self.plan.reach.behind)
+        # Looking costs a GPU a wait, but saves a CPU most of the masking.
+        return None if first.is_cpu and first.max() <= 0 else first
+
+    def columns(self, block: Block) -> Iterator[Tensor]:
+        """Of each relation's scores."""
+        for scores, marks in zip(self.related, self.plan.marks, strict=True):
+            relation = Relation(scores[:, None], *(x[self.rows] for x in marks))
+            yield relation.columns(block.queries, block.keys)[:, 0]
+
+    def weights(self, block: Block, q: Tensor, k: Tensor) -> Tensor:
+        """(lanes, queries, keys), for the block's own `q` and `k`."""
+        plan, hidden = self.plan, self.plan.reach.hidden
+        if self.table is None:
+            scores = q.bmm(k.mT)
+        else:
+            table = _part(self.table, plan.distances(block))
+            by_distance = _part(self.q_and_ones, block.queries).bmm(table.mT)
+            scores = _packed(block.by_key(by_distance)).baddbmm_(q, k.mT)
+        for related, columns in zip(self.related, self.columns(block), strict=True):
+            scores += related[:, block.queries].gather(-1, columns)
+        plan.hide_corners(scores, block)
+        if self.first_keys is not None:
+            beyond = self.first_keys[:, block.queries, None] - block.keys.start
+            keys = max(int(beyond.max()), 0) if beyond.is_cpu else block.shape[1]
+            before = torch.arange(keys, device=q.device) < beyond
+            scores[..., :keys] += scores.new_zeros(before.shape).masked_fill_(before, -torch.inf)
+        if hidden is None:
+            return torch.softmax(scores, -1, out=scores)
+        hidden = hidden[:, :, block.queries, block.keys].expand(plan.batch, plan.heads, -1, -1)
+        return weights_of(scores.masked_fill_(hidden[self.rows, self.heads], -torch.inf))
 
 
 class _Blocked(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any,
-        reach: Reach,
-        relations: Sequence[Relation],
-        training: bool,
-        q: Tensor,
-        k: Tensor,
-        v: Tensor,
-        table: Tensor | None,
-        *scores: Tensor,
+        ctx: Any, plan: _Plan, training: bool, table: Tensor | None, *tensors: Tensor
     ) -> Tensor:
-        batch, heads, length, size = q.shape
-        out = q.new_empty(batch, length, heads, size).transpose(1, 2)
-        # Packed copies are quicker to slice, and let the projection that they came from be freed.
-        k, v, kept = _part(k).transpose(0, 1), _part(v).transpose(0, 1), []
-        for block in _blocks(q, k, reach):
-            parts = _part(q, block.queries), _part(k, block.keys)
-            weights = _weights(*parts, table, block, reach, relations)
-            out[:, :, block.queries] = (weights @ _part(v, block.keys)).transpose(0, 1)
-            kept.append(weights if training and block.shape[1] <= KEPT_KEYS else None)
-        ctx.reach, ctx.relations = reach, relations
-        ctx.save_for_backward(q, k, v, table, *kept)
+        out, kept = torch.empty_like(tensors[0]), []
+        for group in plan.groups(table, *tensors):
+            for block in plan.blocks:
+                q, k = _part(group.q, block.queries), _part(group.k, block.keys)
+                weights = group.weights(block, q, k)
+                out[group.lanes, block.queries] = weights.bmm(_part(group.v, block.keys))
+                kept.append(weights if training and block.shape[1] <= KEPT_KEYS else None)
+        ctx.plan = plan
+        ctx.save_for_backward(table, *tensors, *kept)
         return out
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
+        table, *saved = ctx.saved_tensors
+        inputs = 3 + len(ctx.plan.marks)
         with torch.autocast(d_out.device.type, enabled=False), fast_fp32():
-            return None, None, None, *_Blocked.gradients(ctx, d_out)
+            found = _gradients(ctx.plan, table, saved[:inputs], iter(saved[inputs:]), d_out)
+        return None, None, *found
 
-    @staticmethod
-    def gradients(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
-        q, k, v, table, *kept = ctx.saved_tensors
-        exact = torch.promote_types(q.dtype, torch.float32)  # for sums over the whole batch
-        d_q = torch.empty_like(q)
-        d_k, d_v = q.new_zeros(2, k.shape[1], k.shape[0], *k.shape[2:])
-        d_table = None if table is None else torch.zeros_like(table, dtype=exact)
-        d_relations = [torch.zeros_like(r.scores, dtype=exact) for r in ctx.relations]
-        for block, weights in zip(_blocks(q, k, ctx.reach), kept, strict=True):
-            queries, keys = _part(q, block.queries), _part(k, block.keys)
-            if weights is None:
-                weights = _weights(queries, keys, table, block, ctx.reach, ctx.relations)
-            d_part = _part(d_out, block.queries)
-            d_v[:, :, block.keys] += weights.mT @ d_part
-            d_weights = d_part @ _part(v, block.keys).mT
-            d_scores = torch._softmax_backward_data(
-                d_weights, weights, -1, q.dtype, grad_input=d_weights
-            )
-            d_k[:, :, block.keys] += d_scores.mT @ queries
-            d_queries = d_scores @ keys
-            if d_table is not None:
-                d_within, d_by_key = _by_distance(queries, block, 0)
-                d_within[..., : block.shape[0]] = d_within[..., -block.shape[0] :] = 0
-                d_by_key.copy_(d_scores)
-                d_product = d_within.flatten(1, 2).contiguous()
-                embeddings = table[:, block.rows, : q.shape[-1]].contiguous()
-                d_queries.flatten(1, 2).baddbmm_(d_product, embeddings)
-                d_table[:, block.rows] += (_with_ones(queries, table).mT @ d_product).mT
-            d_q[:, :, block.queries] = d_queries.transpose(0, 1)
-            for relation, d_relation in zip(ctx.relations, d_relations, strict=True):
-                columns = relation.columns(block.queries, block.keys)
-                by_batch = d_scores.transpose(0, 1).to(exact)
-                d_relation[:, :, block.queries].scatter_add_(-1, columns, by_batch)
-        return d_q, d_k.transpose(0, 1), d_v.transpose(0, 1), d_table, *d_relations
+
+def _gradients(
+    plan: _Plan,
+    table: Tensor | None,
+    tensors: Sequence[Tensor],
+    kept: Iterator[Tensor | None],
+    d_out: Tensor,
+) -> tuple[Tensor | None, ...]:
+    exact = torch.promote_types(d_out.dtype, torch.float32)  # for long sums
+    d_q, d_k, d_v = (torch.zeros_like(x) for x in tensors[:3])
+    d_related = [torch.zeros_like(x, dtype=exact) for x in tensors[3:]]
+    d_table = None if table is None else torch.zeros_like(table, dtype=exact)
+    for group in plan.groups(table, *tensors):
+        lanes = group.lanes
+        if group.table is not None:
+            embeddings = group.table[..., : d_q.shape[-1]].contiguous()
+            d_own = torch.zeros_like(group.table)
+        for block in plan.blocks:
+            q, k = _part(group.q, block.queries), _part(group.k, block.keys)
+            if (weights := next(kept)) is None:
+                weights = group.weights(block, q, k)
+            d_part = _part(d_out[lanes], block.queries)
+            _add_product(d_v[lanes, block.keys], weights.mT, d_part)
+            d_scores = d_part.bmm(_part(group.v, block.keys).mT)
+            torch._softmax_backward_data(d_scores, weights, -1, q.dtype, grad_input=d_scores)
+            _add_product(d_k[lanes, block.keys], d_scores.mT, q)
+            d_queries = d_scores.bmm(k)
+            if group.table is not None:
+                distances = plan.distances(block)
+                d_by_distance = q.new_zeros(len(q), block.shape[0], block.distances)
+                block.by_key(d_by_distance).copy_(d_scores)
+                d_queries.baddbmm_(d_by_distance, _part(embeddings, distances))
+                with_ones = _part(group.q_and_ones, block.queries)
+                _add_product(d_own[:, distances], d_by_distance.mT, with_ones)
+            d_q[lanes, block.queries] = d_queries
+            for d_relation, columns in zip(d_related, group.columns(block), strict=True):
+                d_relation[lanes, block.queries].scatter_add_(-1, columns, d_scores.to(exact))
+        if d_table is not None:
+            d_table.index_add_(0, group.heads, d_own.to(exact))
+    return d_table, d_q, d_k, d_v, *d_related
+
+
+def _add_product(total: Tensor, a: Tensor, b: Tensor) -> None:
+    _packed(total).baddbmm_(a, b) if total.is_contiguous() else total.add_(a.bmm(b))

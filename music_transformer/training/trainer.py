@@ -14,7 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from music_transformer.checkpoint import Checkpoint
 from music_transformer.config import Config, require
-from music_transformer.hardware import autocast, choose_precision, fast_fp32
+from music_transformer.hardware import autocast, choose_precision, fast_fp32, keep_freed_memory
 from music_transformer.nn import Memory, MusicTransformer
 from music_transformer.tokens import make_tokenizer
 from music_transformer.training.optimizer import make_optimizers, rate_share
@@ -44,6 +44,8 @@ class Trainer:
     ) -> None:
         self.config, self.device, self.ranks = config.training, device, ranks
         self.precision = choose_precision(self.config.precision, device)
+        if device.type == "cpu":
+            keep_freed_memory()
         torch.manual_seed(self.config.seed)
         self.model = MusicTransformer(config.model, make_tokenizer(config.tokenizer).layout)
         if start is not None:

@@ -13,6 +13,7 @@ def small_blocks(monkeypatch):
     """Several blocks in a short sequence, some with kept weights and some without."""
     monkeypatch.setitem(blocked.BLOCK, "cpu", 4)
     monkeypatch.setattr(blocked, "KEPT_KEYS", 6)
+    monkeypatch.setattr(blocked, "GROUP_SCORES", 100)  # from one lane at a time to all of them
 
 
 def oracle(layer, x, hidden=None, depth=None, marks=None):
