@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import reduce
 
 import torch
 from torch import Tensor, nn
@@ -10,25 +11,35 @@ from music_transformer.config import TrainingConfig
 from music_transformer.nn import MusicTransformer
 
 _MOMENTUM = 0.95
-_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan et al. 2024
+# a x + b x^3 + c x^5. In turn, they take any x from 0.02 to 1 to within 0.13 of 1. Each is the one
+# nearest to 1 on what the last has left (the method of Amsel et al. 2025).
+_POLYNOMIALS = (6.906, -18.37, 12.834), (3.443, -2.886, 0.667), (2.228, -1.562, 0.385)
 
 
-def _orthogonalised(x: Tensor) -> Tensor:
-    """Push the singular values of wide matrices, (count, rows, columns), towards 1."""
-    a, b, c = _NEWTON_SCHULZ
-    x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    for _ in range(5):
-        gram = x @ x.mT
-        polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
-        polynomial.diagonal(dim1=1, dim2=2).add_(a)
-        x = polynomial @ x
-    return x
+def orthogonalised(x: Tensor) -> Tensor:
+    """Push the singular values of (count, rows, columns) towards 1.
+
+    All but the first and last products are of the small Gram matrix. A fourth polynomial would
+    blow up its rounding errors in bf16.
+    """
+    tall = x.shape[1] > x.shape[2]
+    gram = x.mT @ x if tall else x @ x.mT
+    norm = torch.linalg.matrix_norm(gram, keepdim=True, dtype=torch.float32).clamp(min=1e-20)
+    gram, factors = (gram / norm).to(x.dtype), list[Tensor]()
+    for a, b, c in _POLYNOMIALS:
+        if factors:
+            gram = factors[-1] @ gram @ factors[-1]
+        factors.append(torch.baddbmm(gram, gram, gram, beta=b, alpha=c))
+        factors[-1].diagonal(dim1=1, dim2=2).add_(a)
+    product = reduce(torch.bmm, factors).mul_(norm.rsqrt())
+    return x @ product if tall else product @ x
 
 
 class Muon(torch.optim.Optimizer):
-    """`torch.optim.Muon`, but with matrices of one shape in one batch, and a choice of precision.
+    """`torch.optim.Muon`, with a cheaper orthogonalisation, batched, and a choice of precision.
 
-    PyTorch's always works in bf16, which a processor without it emulates very slowly.
+    PyTorch's always works in bf16, which a processor without it emulates very slowly. A step
+    overwrites the gradients.
     """
 
     _step_supports_amp_scaling = True  # so GradScaler does not wait to learn of an overflow
@@ -57,13 +68,11 @@ class Muon(torch.optim.Optimizer):
                 gradients = [gradient.nan_to_num_(0, 0, 0) for gradient in gradients]
             torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
             torch._foreach_lerp_(gradients, momenta, _MOMENTUM)  # Nesterov's look ahead
-            update = torch.stack([gradient.to(self.precision) for gradient in gradients])
-            update = _orthogonalised(update.mT).mT if rows > columns else _orthogonalised(update)
-            update = update.to(matrices[0].dtype, memory_format=torch.contiguous_format)
+            update = gradients[0].new_empty(len(matrices), rows, columns, dtype=self.precision)
+            torch._foreach_copy_(update.unbind(), gradients)
+            torch._foreach_copy_(gradients, orthogonalised(update).unbind())
             torch._foreach_mul_(matrices, 1 - rate * group["weight_decay"])
-            torch._foreach_add_(
-                matrices, update.unbind(), alpha=-rate * max(1, rows / columns) ** 0.5
-            )
+            torch._foreach_add_(matrices, gradients, alpha=-rate * max(1, rows / columns) ** 0.5)
 
 
 def make_optimizers(
