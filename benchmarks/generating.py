@@ -16,6 +16,8 @@ import torch
 from benchmarks.measure import WIDTHS, Row, race, random_model, seconds, shape
 from music_transformer import Composer, read_midi
 from music_transformer.checkpoint import Checkpoint
+from music_transformer.midi.splice import Primer
+from music_transformer.tokens.echo import HORIZON
 
 ROOT = Path(__file__).parents[1]
 PRIMER = ROOT / "data" / "primer.mid"
@@ -93,6 +95,11 @@ def command(_: Path | None) -> Iterator[Row]:
         yield Row("60 s of music; generate.py", 60_000, short * 1000, "ms")
         yield Row("60 s of music; generate.py, an hour of primer", 60_000, late * 1000, "ms")
         yield Row("An hour of music; generate.py", 3600, long, "s")
+        notes = read_midi(hour)[-HORIZON:]  # all that can affect what comes next
+        notes, tail = notes.retimed(shift=-notes.start[0]), Path(folder, "tail.mid")
+        tail.write_bytes(Primer.blank().continued(notes, notes.duration).to_bytes())
+        whole, part = race(partial(generate, hour, 1), partial(generate, tail, 1), rounds=7)
+        yield Row("1 s after an hour of primer; after its tail", whole * 1000, part * 1000, "ms")
 
 
 def endurance(_: Path | None) -> Iterator[Row]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
 from music_transformer.nn import KeyValueCache
 
@@ -43,7 +44,9 @@ class _GroupQueryAttention(torch.autograd.Function):
 class ByteCache(KeyValueCache):
     """The kernel cannot go round a ring, so the engine moves the window back when it is full."""
 
-    index: Tensor  # of this step's tokens. The layers share it, and so the graph makes one mask
+    # The layers share these two, and so the graph works out its mask and its shapes once.
+    index: Tensor  # of this step's tokens
+    batch: int
     key_step: Tensor  # (1, heads, 1, size): the value of one unit, for each channel
     value_step: Tensor
 
@@ -53,24 +56,19 @@ class ByteCache(KeyValueCache):
     def attend(
         self, q: Tensor, k: Tensor, v: Tensor, index: Tensor, relative: Tensor
     ) -> tuple[Tensor, None]:
-        _, heads, _, size = map(int, self.key_step.shape)
-        last = index[-1:].int().expand(self.keys.shape[0])
+        last = index[-1:].int().repeat(self.batch)
         slots = torch.tensor(len(self.slots), dtype=torch.int)
-        sequences = *map(_side_by_side, (q, k, v)), self.keys, self.values, last, slots
+        inputs = q, k, v, self.keys, self.values, last, slots, relative
         out, self.keys, self.values = _GroupQueryAttention.apply(
-            heads, *sequences, relative, self.key_step, self.value_step
+            int(self.key_step.shape[1]), *inputs, self.key_step, self.value_step
         )
-        return out.view(out.shape[0], out.shape[1], heads, size).transpose(1, 2), None
+        return out, None
 
-    def by_distance(self, q: Tensor, table: Tensor) -> Tensor:
+    def table_scores(self, q: Tensor, table: Tensor, biases: Tensor | None, rows: Tensor) -> Tensor:
         """A head at a time, because only plain matrices get 8-bit weights."""
-        heads, rows, size = map(int, table.shape)
-        parts = _side_by_side(q).split([size] * heads, dim=2)
-        scores = torch.cat([parts[h] @ table[h].t() for h in range(heads)], dim=2)
-        return scores.view(scores.shape[0], scores.shape[1], heads, rows).transpose(1, 2)
-
-
-def _side_by_side(x: Tensor) -> Tensor:
-    """(batch, tokens, width) from (batch, heads, tokens, size)."""
-    x = x.transpose(1, 2)
-    return x.reshape(x.shape[0], x.shape[1], -1)
+        heads, _, size = map(int, table.shape)
+        parts = q[:, None].split([size] * heads, dim=3)
+        scores = [
+            linear(parts[h], table[h], None if biases is None else biases[h]) for h in range(heads)
+        ]
+        return torch.cat(scores, dim=1).gather(3, rows.repeat(self.batch, heads, 1, 1))

@@ -74,6 +74,7 @@ class _Step(nn.Module):
             empty.length,
             empty.marks,
             index=slots[:0],
+            batch=1,
             key_step=key_step,
             value_step=value_step,
         )
@@ -91,6 +92,7 @@ class _Step(nn.Module):
             replace(
                 layer,
                 index=index,
+                batch=inputs[0].shape[0],
                 slots=self.slots,
                 **{name: next(rest) for name in self.buffers_of(layer)},
             )

@@ -49,29 +49,18 @@ def _exported(checkpoint: Checkpoint) -> bytes:
 
 
 class Graph:
-    """An exported step, loaded once for each shape that is worth having fixed."""
+    """An exported step, which all the engines of a checkpoint share."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self.config, self._data = checkpoint.config.model, _exported(checkpoint)
-        self._sessions: dict[tuple[int | None, int | None], InferenceSession] = {}
-        general = self.session(None, None)
-        self.caches = [node for node in general.get_inputs() if node.name.startswith("cache")]
-        self.names = [
-            node.name for node in general.get_inputs() if not node.name.startswith("cache")
-        ]
-
-    def session(self, batch: int | None, tokens: int | None) -> InferenceSession:
-        if (batch, tokens) not in self._sessions:
-            options = onnxruntime.SessionOptions()
-            options.log_severity_level = 3
-            options.intra_op_num_threads = _THREADS
-            options.add_session_config_entry("session.dynamic_block_base", "4")  # evens the load
-            for axis, size in (("batch", batch), ("tokens", tokens)):
-                if size is not None:
-                    options.add_free_dimension_override_by_name(axis, size)
-            loaded = InferenceSession(self._data, options, ["CPUExecutionProvider"])
-            self._sessions[batch, tokens] = loaded
-        return self._sessions[batch, tokens]
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 3
+        options.intra_op_num_threads = _THREADS
+        options.add_session_config_entry("session.dynamic_block_base", "4")  # evens the load
+        self.config = checkpoint.config.model
+        self.session = InferenceSession(_exported(checkpoint), options, ["CPUExecutionProvider"])
+        inputs = self.session.get_inputs()
+        self.caches = [node for node in inputs if node.name.startswith("cache")]
+        self.names = [node.name for node in inputs if not node.name.startswith(("cache", "length"))]
 
     def engine(self) -> "OnnxEngine":
         buffers = [np.zeros((1, *node.shape[1:]), _DTYPES[node.type]) for node in self.caches]
@@ -82,7 +71,7 @@ class OnnxEngine(Engine):
     def __init__(self, graph: Graph, buffers: list[np.ndarray], length: int) -> None:
         self.graph, self.config, self.buffers = graph, graph.config, buffers
         self.length = np.array([length], np.int64)
-        self._bound: dict[int, tuple[InferenceSession, IOBinding, Arrays, np.ndarray]] = {}
+        self._bound: dict[int, tuple[IOBinding, Arrays, np.ndarray]] = {}
 
     def run(self, inputs: Arrays) -> np.ndarray:
         batch, total = inputs["ids"].shape
@@ -93,10 +82,10 @@ class OnnxEngine(Engine):
                 self._slide()
             if tokens not in self._bound:
                 self._bound[tokens] = self._bind(inputs, tokens)
-            session, binding, fixed, logits = self._bound[tokens]
+            binding, fixed, logits = self._bound[tokens]
             for name, array in fixed.items():
                 array[:] = inputs[name][:, start : start + tokens]
-            session.run_with_iobinding(binding)
+            self.graph.session.run_with_iobinding(binding)
             self.length += tokens
         return logits.copy()
 
@@ -107,16 +96,10 @@ class OnnxEngine(Engine):
             buffer[..., :kept, :] = buffer[..., end - kept : end, :]
         self.length[:] = kept
 
-    def _bind(
-        self, inputs: Arrays, tokens: int
-    ) -> tuple[InferenceSession, IOBinding, Arrays, np.ndarray]:
+    def _bind(self, inputs: Arrays, tokens: int) -> tuple[IOBinding, Arrays, np.ndarray]:
         """Arrays that the runtime reads and writes where they lie. A cache is its own output."""
-        batch = len(self.buffers[0])
-        session = self.graph.session(
-            1 if batch == tokens == 1 else None, 1 if tokens == 1 else None
-        )
-        binding = session.io_binding()
-        fixed = {n: inputs[n][:, :tokens].copy() for n in self.graph.names if n != "length"}
+        batch, binding = len(self.buffers[0]), self.graph.session.io_binding()
+        fixed = {name: inputs[name][:, :tokens].copy() for name in self.graph.names}
         logits = np.empty((batch, inputs["allowed"].shape[-1]), np.float32)
         for name, array in (fixed | {"length": self.length}).items():
             binding.bind_ortvalue_input(name, OrtValue.ortvalue_from_numpy(array))
@@ -125,7 +108,7 @@ class OnnxEngine(Engine):
             value = OrtValue.ortvalue_from_numpy(buffer)
             binding.bind_ortvalue_input(node.name, value)
             binding.bind_ortvalue_output(node.name.replace("cache", "written"), value)
-        return session, binding, fixed, logits
+        return binding, fixed, logits
 
     def select(self, rows: np.ndarray) -> Self:
         return type(self)(

@@ -1,5 +1,7 @@
 """Drawing tokens from logits."""
 
+import math
+
 import numpy as np
 
 from music_transformer.config import Sampling, require
@@ -9,17 +11,17 @@ def draw(
     logits: np.ndarray, allowed: np.ndarray, sampling: Sampling, random: np.random.Generator
 ) -> np.ndarray:
     """One allowed token for each row of (batch, vocabulary). Every filter keeps the likeliest."""
-    scores = np.where(allowed, logits, -np.inf).astype(np.float64)
-    order = (-scores).argsort(axis=1)
-    rows = np.arange(len(scores))
-    scores = scores[rows[:, None], order[:, : sampling.top_k or None]]
-    require(np.isfinite(scores[:, 0]).all(), "the model's output is not finite: it is damaged")
+    scores = np.where(allowed, logits, -np.inf)
+    best = scores.max(axis=1, keepdims=True)
+    require(math.isfinite(best.sum()), "the model's output is not finite: it is damaged")
     if sampling.temperature == 0:
-        return order[:, 0]
-    weights = np.exp((scores - scores[:, :1]) / sampling.temperature)  # the likeliest weighs 1
+        return scores.argmax(axis=1)
+    weights = np.exp((scores - best) / np.float64(sampling.temperature))  # the likeliest weighs 1
     if sampling.min_p:
-        weights[weights < sampling.min_p] = 0
-    running = weights.cumsum(axis=1)
-    last = (running < sampling.top_p * running[:, -1:]).sum(axis=1)
-    point = random.random(len(rows)) * running[rows, last]
-    return order[rows, (running <= point[:, None]).sum(axis=1)]
+        weights *= weights >= sampling.min_p
+    # Sorting the values to find the least that is kept is far quicker than sorting the tokens.
+    ordered = np.sort(weights)[:, : -sampling.top_k - 1 if sampling.top_k else None : -1]
+    running = ordered.cumsum(axis=1)
+    last = (running >= sampling.top_p * running[:, -1:]).argmax(axis=1)
+    running = (weights * (weights >= ordered[np.arange(len(last)), last, None])).cumsum(axis=1)
+    return (running > random.random((len(last), 1)) * running[:, -1:]).argmax(axis=1)

@@ -9,7 +9,13 @@ from torch import Tensor, nn
 from music_transformer.config import require
 from music_transformer.nn.blocked import blocked_attention
 from music_transformer.nn.cache import CHUNK, KeyValueCache
-from music_transformer.nn.dense import relative_scores, weights_of
+from music_transformer.nn.dense import (
+    join_heads,
+    other_scores,
+    split_heads,
+    table_scores,
+    weights_of,
+)
 from music_transformer.nn.reach import Reach, Relation
 
 Attended = tuple[Tensor, Tensor | None]
@@ -71,28 +77,20 @@ class Attention(nn.Module):
         Keys run from the oldest to the newest. With a cache, masks and weights cover all tokens
         since it was new, and marks only those of `x`.
         """
-        q, k, v = (self._heads(part) for part in self.project(x, memory))
-        q, behind = q * self.scale, self.max_seq - 1
-        reach = Reach(behind, behind * self.bidirectional, depth, hidden_by(mask, padding, q))
+        q, k, v = self.project(x, memory)
+        q, behind, hidden = q * self.scale, self.max_seq - 1, hidden_by(mask, padding, x.shape[1])
+        reach = Reach(behind, behind * self.bidirectional, depth, hidden)
         if cache is not None:
             require(memory is None, "attention takes a memory or a cache, not both")
             out, weights = self._cached(q, k, v, reach, cache, marks, need_weights)
         else:
-            own = None if marks is None else marks[:, marks.shape[1] - q.shape[2] :]
+            own = None if marks is None else marks[:, marks.shape[1] - x.shape[1] :]
             out, weights = self._whole(q, k, v, reach, self.relations(q, own, marks), need_weights)
-        return self._merged(out), weights
+        return self.output(out), weights
 
-    def _heads(self, x: Tensor) -> Tensor:
-        return x.view(x.shape[0], x.shape[1], self.h, self.d // self.h).transpose(1, 2)
-
-    def _merged(self, out: Tensor) -> Tensor:
-        out = out.transpose(1, 2)
-        return self.output(out.reshape(out.shape[0], out.shape[1], self.d))
-
-    def _biased(self, by_distance: Tensor | None, biases: Tensor | None) -> Tensor | None:
-        if by_distance is None or biases is None:
-            return by_distance
-        return by_distance + biases[:, None] * self.scale
+    def _scaled_tables(self) -> tuple[Tensor | None, Tensor | None]:
+        table, biases = self.tables()
+        return table, None if biases is None else biases * self.scale
 
     def _whole(
         self,
@@ -103,20 +101,19 @@ class Attention(nn.Module):
         relations: list[Relation],
         need_weights: bool,
     ) -> Attended:
-        table, biases = self.tables()
-        if need_weights:  # this path is exported too, so it does without .mT
-            keys = torch.arange(k.shape[2], device=q.device)
-            distance = (
-                torch.arange(len(keys) - q.shape[2], len(keys), device=q.device)[:, None] - keys
-            )
-            by_distance = self._biased(None if table is None else q @ table.transpose(1, 2), biases)
-            weights = weights_of(
-                q @ k.transpose(2, 3) + relative_scores(q, distance, reach, by_distance, relations)
-            )
-            return weights @ v, weights
-        if table is not None and biases is not None:
-            table = torch.cat([table, biases[..., None] * self.scale], dim=-1)
-        return self.kernel(q, k, v, reach, table, relations), None
+        q, k, v = (split_heads(x, self.h) for x in (q, k, v))
+        table, biases = self._scaled_tables()
+        if not need_weights:
+            if table is not None and biases is not None:
+                table = torch.cat([table, biases[..., None]], dim=-1)
+            return join_heads(self.kernel(q, k, v, reach, table, relations)), None
+        keys = torch.arange(k.shape[2], device=q.device)
+        distance = torch.arange(len(keys) - q.shape[2], len(keys), device=q.device)[:, None] - keys
+        scores = q @ k.transpose(2, 3) + other_scores(distance, reach, relations, q.dtype)
+        if table is not None:
+            scores = scores + table_scores(q, table, biases, reach.rows(distance))
+        weights = weights_of(scores)
+        return join_heads(weights @ v), weights
 
     def _cached(
         self,
@@ -128,12 +125,12 @@ class Attention(nn.Module):
         marks: Tensor | None,
         need_weights: bool,
     ) -> Attended:
-        outs, by_key, (table, biases) = [], [], self.tables()
-        tokens = q.shape[2]  # one chunk needs no slicing, which keeps an exported graph general
+        outs, by_key, (table, biases) = [], [], self._scaled_tables()
+        tokens = q.shape[1]  # one chunk needs no slicing, which keeps an exported graph general
         for start in [0] if tokens <= CHUNK else range(0, tokens, CHUNK):
             chunk = slice(None) if tokens <= CHUNK else slice(start, start + CHUNK)
-            queries, own = q[:, :, chunk], None if marks is None else marks[:, chunk]
-            index, distance = cache.place(queries.shape[2], own)
+            queries, own = q[:, chunk], None if marks is None else marks[:, chunk]
+            index, distance = cache.place(queries.shape[1], own)
             depth = index[None] if reach.depth is None else reach.depth[:, chunk].minimum(index)
             token = (index[:, None] - distance).clamp(min=0)  # the one in each slot
             hidden = None if reach.hidden is None else reach.hidden[:, :, chunk]
@@ -141,25 +138,25 @@ class Attention(nn.Module):
                 hidden = hidden.gather(-1, token.expand(*hidden.shape[:2], -1, -1))
             near = replace(reach, depth=depth, hidden=hidden)
             relations = self.relations(queries, own, cache.marks)
-            by_distance = None if table is None else cache.by_distance(queries, table)
-            relative = relative_scores(
-                queries, distance, near, self._biased(by_distance, biases), relations
-            )
-            out, weights = cache.attend(queries, k[:, :, chunk], v[:, :, chunk], index, relative)
+            relative = other_scores(distance, near, relations, q.dtype)
+            if table is not None:
+                rows = reach.rows(distance)
+                relative = relative + cache.table_scores(queries, table, biases, rows)
+            out, weights = cache.attend(queries, k[:, chunk], v[:, chunk], index, relative)
             outs.append(out)
             if need_weights and weights is not None:
                 total = int(index[0]) - start + tokens
                 ordered = weights.new_zeros(*weights.shape[:3], total)
                 by_key.append(ordered.scatter_add(-1, token.expand_as(weights), weights))
-        out = outs[0] if len(outs) == 1 else torch.cat(outs, dim=2)
+        out = outs[0] if len(outs) == 1 else torch.cat(outs, dim=1)
         return out, torch.cat(by_key, dim=2) if need_weights else None
 
 
-def hidden_by(mask: Tensor | None, padding: Tensor | None, q: Tensor) -> Tensor | None:
+def hidden_by(mask: Tensor | None, padding: Tensor | None, queries: int) -> Tensor | None:
     """Both masks as one view, (batch or 1, heads or 1, queries, keys)."""
     if padding is not None:
         padding = padding.bool()[:, None, None]
         mask = padding if mask is None else padding | mask.bool()
     if mask is None:
         return None
-    return mask.bool()[(None,) * (4 - mask.ndim)].expand(-1, -1, q.shape[2], -1)
+    return mask.bool()[(None,) * (4 - mask.ndim)].expand(-1, -1, queries, -1)

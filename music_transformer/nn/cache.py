@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from music_transformer.nn.dense import weights_of
+from music_transformer.nn.dense import join_heads, split_heads, table_scores, weights_of
 
 # Tokens that are written at once. The ring is this much longer than the window, so a chunk never
 # overwrites a key that its own first query still needs.
@@ -38,12 +38,13 @@ class KeyValueCache:
     def attend(
         self, q: Tensor, k: Tensor, v: Tensor, index: Tensor, relative: Tensor
     ) -> tuple[Tensor, Tensor | None]:
-        """Store the chunk, and give its output and its weights by slot."""
+        """Store a chunk, (batch, tokens, width), and give its output and its weights by slot."""
+        q, k, v = (split_heads(x, self.keys.shape[1]) for x in (q, k, v))
         own = (index[:, None] % len(self.slots)).expand_as(k)
         self.keys.scatter_(2, own, k.to(self.keys.dtype))
         self.values.scatter_(2, own, v.to(self.values.dtype))
         weights = weights_of(q @ self.keys.mT + relative)
-        return weights @ self.values, weights
+        return join_heads(weights @ self.values), weights
 
-    def by_distance(self, q: Tensor, table: Tensor) -> Tensor:
-        return q @ table.mT
+    def table_scores(self, q: Tensor, table: Tensor, biases: Tensor | None, rows: Tensor) -> Tensor:
+        return table_scores(split_heads(q, len(table)), table, biases, rows)

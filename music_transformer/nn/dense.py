@@ -1,4 +1,7 @@
-"""Attention on whole score matrices: for a few queries against a cache, and for inspection."""
+"""Attention on whole score matrices: for a few queries against a cache, and for inspection.
+
+These are exported too, so they do without `.mT`.
+"""
 
 from collections.abc import Sequence
 
@@ -8,22 +11,27 @@ from torch import Tensor
 from music_transformer.nn.reach import Reach, Relation
 
 
-def relative_scores(
-    q: Tensor,
-    distance: Tensor,
-    reach: Reach,
-    by_distance: Tensor | None,
-    relations: Sequence[Relation],
-) -> Tensor:
-    """What is added to queries times keys: the relative terms, and minus infinity where hidden.
+def split_heads(x: Tensor, heads: int) -> Tensor:
+    """(batch, heads, tokens, size) from (batch, tokens, width)."""
+    return x.view(x.shape[0], x.shape[1], heads, int(x.shape[2]) // heads).transpose(1, 2)
 
-    `distance` is (queries, keys), for keys in any order. `by_distance` holds each query's scores
-    for the distances from `reach.behind` down to `-reach.ahead`.
-    """
-    scores = torch.where(reach.hides(distance), -torch.inf, 0.0).to(q.dtype)
-    if by_distance is not None:
-        column = (reach.behind - distance).clamp(0, reach.behind + reach.ahead)
-        scores = scores + by_distance.gather(-1, column.expand(q.shape[0], q.shape[1], -1, -1))
+
+def join_heads(x: Tensor) -> Tensor:
+    return x.transpose(1, 2).flatten(2)
+
+
+def table_scores(q: Tensor, table: Tensor, biases: Tensor | None, rows: Tensor) -> Tensor:
+    """Each query times the table's row for each key. `rows` is (queries, keys)."""
+    by_distance = q @ table.transpose(1, 2)
+    by_distance = by_distance if biases is None else by_distance + biases[:, None]
+    return by_distance.gather(-1, rows.expand(q.shape[0], q.shape[1], -1, -1))
+
+
+def other_scores(
+    distance: Tensor, reach: Reach, relations: Sequence[Relation], dtype: torch.dtype
+) -> Tensor:
+    """The relations' scores, and minus infinity where hidden. Keys may be in any order."""
+    scores = torch.where(reach.hides(distance), -torch.inf, 0.0).to(dtype)
     for relation in relations:
         scores = scores + relation.scores.gather(-1, relation.columns())
     return scores

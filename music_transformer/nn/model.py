@@ -11,6 +11,15 @@ from music_transformer.nn.positions import DynamicPositionEmbedding, LearnedPosi
 from music_transformer.nn.stack import Memory, Stack
 
 
+def _looked_up(scores: Tensor, buckets: Tensor) -> Tensor:
+    """The sum of each token's scores, (batch, tokens, vocabulary)."""
+    if scores.requires_grad and scores.is_cpu and len(scores) > 1:  # the indices are large
+        return torch.cat(list(map(_looked_up, scores.split(1), buckets.split(1))))
+    batch, _, planes, vocabulary = buckets.shape
+    found = scores.gather(2, buckets.flatten(2).long())
+    return found.view(batch, -1, int(planes), int(vocabulary)).sum(2)
+
+
 class MusicTransformer(nn.Module):
     def __init__(self, config: ModelConfig, layout: Layout) -> None:
         super().__init__()
@@ -97,8 +106,7 @@ class MusicTransformer(nn.Module):
         if not config.note_state:
             return logits
         assert buckets is not None, "this model needs State.read's arrays"
-        scores = self.scores(x).to(exact).gather(-1, buckets.flatten(2).long())
-        logits += scores.view(buckets.shape).sum(2)
+        logits += _looked_up(self.scores(x).to(exact), buckets)
         return logits if allowed is None else torch.where(allowed, logits, -torch.inf)
 
     def _summed(self, labels: Tensor) -> Tensor:
@@ -109,13 +117,12 @@ class MusicTransformer(nn.Module):
 
     def _place(self, x: Tensor, positions: Tensor, marks: Tensor | None) -> Tensor:
         """Tell each token its position and its voice."""
-        config, parts = self.config, [x]
+        config, parts, joined = self.config, [x], self.config.concatenate_positions
         if self.positions is not None:
             code = self.positions.encode(positions).to(x.dtype) * config.position_scale
-            parts.append(code.expand(x.shape[0], -1, -1))
+            parts.append(code.expand(x.shape[0], -1, -1) if joined else code)
         if config.voice_labels:
             assert marks is not None, "voice labels need marks"
             voice, voices = marks[..., 2], torch.arange(self.layout.voices, device=x.device)
-            joined = config.concatenate_positions
             parts.append((voice[..., None] == voices).to(x.dtype) if joined else self.voices(voice))
-        return torch.cat(parts, dim=-1) if config.concatenate_positions else sum(parts[1:], x)
+        return torch.cat(parts, dim=-1) if joined else sum(parts[1:], x)

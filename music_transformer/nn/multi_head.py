@@ -47,8 +47,8 @@ class MultiHeadAttention(Attention):
         need_weights: bool = False,
     ) -> Attended:
         """`mask`, (batch, keys), is true where a key is *visible*."""
-        q, k, v = map(self._heads, (self.queries(queries), self.keys(keys), self.values(values)))
-        hidden = hidden_by(None, None if mask is None else mask == 0, q)
-        everything = Reach(k.shape[2], q.shape[2], hidden=hidden)
+        q, k, v = self.queries(queries), self.keys(keys), self.values(values)
+        hidden = hidden_by(None, None if mask is None else mask == 0, q.shape[1])
+        everything = Reach(k.shape[1], q.shape[1], hidden=hidden)
         out, weights = self._whole(q * self.scale, k, v, everything, [], need_weights)
-        return self._merged(out), weights
+        return self.output(out), weights

@@ -27,6 +27,10 @@ class Reach:
             hidden = hidden | (distance > self.depth[:, None, :, None])
         return hidden if self.hidden is None else hidden | self.hidden
 
+    def rows(self, distance: Tensor) -> Tensor:
+        """Of a table that runs from `behind` down to `-ahead`."""
+        return (self.behind - distance).clamp(0, self.behind + self.ahead)
+
 
 class Relation(NamedTuple):
     """A score for the difference between a query's mark and a key's, such as their pitches."""

@@ -6,6 +6,7 @@ from torch.nn.functional import linear
 
 from music_transformer.nn.attention import Attention
 from music_transformer.nn.cache import KeyValueCache
+from music_transformer.nn.dense import split_heads
 from music_transformer.nn.reach import Relation
 
 # The widest differences of time (sixteenths) and pitch (semitones) that have their own embedding.
@@ -88,7 +89,7 @@ class RelativeGlobalAttention(Attention):
             return []
         assert marks is not None and of_keys is not None, "relative pitch and time need marks"
         return [
-            Relation(q @ table.transpose(-1, -2), marks[..., i], of_keys[..., i])
+            Relation(split_heads(q, self.h) @ table.transpose(1, 2), marks[..., i], of_keys[..., i])
             for i, table in enumerate((self.Et, self.Ep))
         ]
 

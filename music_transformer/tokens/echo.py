@@ -7,7 +7,6 @@ finds the likest earlier moment, and the note state tells the model what came ne
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 HORIZON = 8192  # symbols that the search goes back
 KEPT = HORIZON + 128  # symbols that can affect it
@@ -18,37 +17,41 @@ _CHUNK = 256
 def echoes(
     symbols: np.ndarray, count: int, span: int, slack: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each of the last `count` symbols, the index of its echo, and their likeness.
+    """For each of the last `count` symbols of a row, the index of its echo, and their likeness.
 
     Two moments are alike as far as the `span` symbols up to each agree, the latest counting most.
     A symbol that is up to `slack` places out agrees in part, as the notes of a chord come in any
-    order. Of equal echoes the latest wins. `symbols` are not negative; `span` is a power of two.
+    order. Of equal echoes the latest wins. `span` is a power of two. `symbols` are one row or
+    several, which may open with -1 to make them equally long; no other is negative.
     """
-    stops = range(len(symbols), len(symbols) - count, -_CHUNK)
-    first = len(symbols) - count
-    parts = [_scores(symbols[:stop], min(stop - first, _CHUNK), span, slack) for stop in stops]
-    lag, score = np.concatenate(parts, axis=1)[:, ::-1]
-    index = np.maximum(np.arange(first, len(symbols)) - lag, 0)
-    return index, score * LIKENESSES // ((2 * span - 1) * (slack + 1) + 1)
+    length = symbols.shape[-1]
+    first, lags, scores = length - count, *np.empty((2, *symbols.shape[:-1], count), np.int64)
+    for stop in range(count, 0, -_CHUNK):
+        start = max(stop - _CHUNK, 0)
+        totals = _totals(symbols[..., : first + stop], stop - start, span, slack)[..., ::-1, :]
+        lags[..., start:stop], scores[..., start:stop] = totals.argmax(-1), totals.max(-1)
+    index = np.maximum(np.arange(first - slack - 1, length - slack - 1) - lags, 0)
+    return index, scores * LIKENESSES // ((2 * span - 1) * (slack + 1) + 1)
 
 
-def _scores(symbols: np.ndarray, count: int, span: int, slack: int) -> np.ndarray:
-    """The best lag and its score, (2, count), newest first."""
-    rows, lags = count + span - 1, min(HORIZON, len(symbols)) + 2 * slack
-    back = np.full(rows + lags, -1, symbols.dtype)
-    back[: len(symbols)] = symbols[::-1][: len(back)]
-    near = as_strided(back[1:], (rows, lags), back.strides * 2) == back[:rows, None]
-    near[len(symbols) :] = False
-    run = near[:, slack : lags - slack].view(np.uint8)
+def _totals(symbols: np.ndarray, count: int, span: int, slack: int) -> np.ndarray:
+    """The score of each lag from `slack + 1`, (..., count, lags), newest first."""
+    *batch, length = symbols.shape
+    rows, lags = count + span - 1, min(HORIZON, length) + 2 * slack
+    back = np.full((*batch, rows + lags), -1, symbols.dtype)
+    back[..., :length] = symbols[..., : -rows - lags - 1 : -1]
+    size, own = back.itemsize, back[..., :rows, None]
+    earlier = np.ndarray((*batch, rows, lags), back.dtype, back, size, (*back.strides, size))
+    near = (earlier == np.where(own < 0, -2, own)).view(np.uint8)
+    run = near[..., slack : lags - slack]
     for rest in reversed(range(slack)):
-        near = near[:, :-2] | near[:, 1:-1] | near[:, 2:]
-        run = run + near[:, rest : near.shape[1] - rest].view(np.uint8)
-    total, length = run[:count], 1
+        near = near[..., :-2] | near[..., 1:-1] | near[..., 2:]
+        run = run + near[..., rest : near.shape[-1] - rest]
+    total, length = run[..., :count, :], 1
     while length < span:  # add the agreement of the last 2, the last 4, the last 8 ...
-        run, length = run[:-length] + run[length:], 2 * length
-        total = total + run[:count]
-    best = total.argmax(axis=1)
-    return np.array([best + slack + 1, total[np.arange(count), best]])
+        run, length = run[..., :-length, :] + run[..., length:, :], 2 * length
+        total = total + run[..., :count, :]
+    return total
 
 
 def ragged(rows: Iterable[np.ndarray]) -> np.ndarray:

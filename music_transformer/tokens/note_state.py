@@ -14,6 +14,7 @@ from music_transformer.tokens.performance_events import (
     OFF,
     OFFS,
     ONS,
+    SHIFT,
     SHIFTS,
     START,
     STEPS,
@@ -22,7 +23,9 @@ from music_transformer.tokens.performance_events import (
     VOCABULARY,
 )
 
-_CLOCK = 28  # a stamp is clock << _CLOCK | tokens read, so later is larger; 0 is never
+_CLOCK = 28  # a stamp is clock << _CLOCK | tokens read, so later is larger
+_NEVER = np.minimum(np.arange(VOCABULARY), SHIFT) - 2**50  # no two keys tie, whatever the sort
+_STRIDE = 16  # tokens
 _LEAP, WAIT, _OLDEST, _RANKS, LEVELS = 48, 160, 2047, 24, 32
 _AGE = (6 * np.log2(1 + np.arange(_OLDEST + 1) / 4)).astype(np.int16)
 _AGES = int(_AGE[-1]) + 1
@@ -39,19 +42,39 @@ LAYOUT = Layout(VOCABULARY, _LABELS, _BUCKETS)
 # Tables by (the present value, the next one). A lookup is one NumPy call, and a step pays by call.
 _keys, _levels = np.arange(128, dtype=np.int16), np.arange(LEVELS, dtype=np.int16)
 _LEAPS = np.clip(_keys - _keys[:, None], -_LEAP, _LEAP) + _LEAP
-_INTERVALS, _LEAP_LABELS = _INTERVAL + _LEAPS, _LEAP_LABEL + _LEAPS
+_INTERVALS, _LABEL_STARTS = (
+    _INTERVAL + _LEAPS,
+    np.array([0, _PITCH_LABEL, _LEAP_LABEL, _WAIT_LABEL]),
+)
 _CHANGES = _CHANGE + _levels - _levels[:, None] + LEVELS - 1
 _GAPS = (_GAP + np.minimum(np.arange(WAIT + 1)[:, None] + STEPS[SHIFTS], WAIT)).astype(np.int16)
 _RECENCIES, _LENGTHS = _RECENCY + _AGE, _LENGTH + _AGE
 _RANKED = (_RANK + np.minimum(np.arange(129), _RANKS)).astype(np.int16)
-_OTHER_LEVELS = ~np.eye(LEVELS, dtype=bool)
 _MAY_FOLLOW = np.ones((VOCABULARY, VOCABULARY), bool)
 _MAY_FOLLOW[:, START] = _MAY_FOLLOW[VELOCITIES, OFF:] = False
+_AT_LEVEL = np.ones((LEVELS + 1, VOCABULARY), bool)  # the last row: before any velocity
+_AT_LEVEL[_levels, VELOCITY + _levels] = _AT_LEVEL[-1, ONS] = False
+_WITH_KEYS_DOWN = np.ones((129, VOCABULARY), bool)
+_WITH_KEYS_DOWN[1:, END] = _WITH_KEYS_DOWN[128, VELOCITIES] = False
 
 
 def level_and_wait(arrays: Arrays) -> tuple[np.ndarray, np.ndarray]:
     """After each token that was read: the velocity's level, and the steps since a strike."""
     return arrays["labels"][..., 0], arrays["labels"][..., 3] - _WAIT_LABEL
+
+
+def last_pitch(arrays: Arrays) -> np.ndarray:
+    return arrays["labels"][..., 1] - _PITCH_LABEL
+
+
+def _run_maximum(table: np.ndarray) -> None:
+    """`np.maximum.accumulate` along the tokens, which it would take a column at a time."""
+    for i in range(1, min(_STRIDE, table.shape[1])):
+        later = table[:, i::_STRIDE]
+        np.maximum(later, table[:, i - 1 : -1 : _STRIDE], out=later)
+    for i in range(_STRIDE, table.shape[1], _STRIDE):
+        later = table[:, i : i + _STRIDE]
+        np.maximum(later, table[:, i - 1 : i], out=later)
 
 
 class NoteState(State):
@@ -61,12 +84,12 @@ class NoteState(State):
     """
 
     def __init__(self) -> None:
-        self.stamps = np.zeros((1, VOCABULARY), np.int64)
+        self.stamps = _NEVER[None].copy()
         self.clock = np.zeros(1, np.int64)
         self.count = np.zeros(1, np.int64)
 
     def struck(self) -> np.ndarray:
-        """The step of each key's last strike, (batch, 128)."""
+        """The step of each key's last strike, or a negative one, (batch, 128)."""
         return self.stamps[:, ONS] >> _CLOCK
 
     def sounding(self) -> np.ndarray:
@@ -83,45 +106,33 @@ class NoteState(State):
         stamps = self.stamps.repeat(ids.shape[1], axis=0)  # (batch * tokens, vocabulary)
         stamps[rows, flat] = stamp.ravel()
         by_row = stamps.reshape(*ids.shape, VOCABULARY)
-        if ids.shape[1] > 1:
-            np.maximum.accumulate(by_row, axis=1, out=by_row)
+        _run_maximum(by_row)
         self.stamps = by_row[:, -1].copy()
 
-        struck, levels = stamps[:, ONS], stamps[:, VELOCITIES]
-        sounding = struck > stamps[:, OFFS]
-        age = np.minimum(clock.reshape(-1, 1) - (struck >> _CLOCK), _OLDEST)
-        age[struck == 0] = _OLDEST
-        oldest_first = (struck * 128 + _keys).argsort(axis=1)  # no ties, whatever the sort
-        pitch, level = oldest_first[:, -1], levels.argmax(axis=1)
-        wait = np.minimum(age[rows, pitch], WAIT)
+        struck = stamps[:, ONS]
+        sounding, age = struck > stamps[:, OFFS], clock.reshape(-1, 1) - (struck >> _CLOCK)
+        oldest_first, level = struck.argsort(axis=1), stamps[:, VELOCITIES].argmax(axis=1)
+        pitch, in_order = oldest_first[:, -1], oldest_first + 128 * rows[:, None]
+        wait, down = np.minimum(age[rows, pitch], WAIT), sounding.take(in_order).cumsum(axis=1)
+        labels = (
+            np.array([level, pitch, _LEAPS[oldest_first[:, -2], pitch], wait]).T + _LABEL_STARTS
+        )
 
-        labels = np.empty((ids.size, 4), np.int64)
-        labels[:, 0] = level
-        labels[:, 1] = _PITCH_LABEL + pitch
-        labels[:, 2] = _LEAP_LABELS[oldest_first[:, -2], pitch]
-        labels[:, 3] = _WAIT_LABEL + wait
-
+        rank = np.empty(sounding.shape, np.int16)
+        rank.put(in_order, _RANKED.take(down))
         buckets = np.zeros((ids.size, 2, VOCABULARY), np.int16)
         buckets[:, 0, ONS] = _INTERVALS.take(pitch, axis=0)
-        buckets[:, 1, ONS] = _RECENCIES.take(age)
-        buckets[:, 0, OFFS] = _LENGTHS.take(age)
-        in_order = oldest_first + 128 * rows[:, None]
-        rank = np.empty(sounding.shape, np.int16)
-        rank.put(in_order, _RANKED.take(sounding.take(in_order).cumsum(axis=1)))
+        buckets[:, 1, ONS] = _RECENCIES.take(age, mode="clip")
+        buckets[:, 0, OFFS] = _LENGTHS.take(age, mode="clip")
         buckets[:, 1, OFFS] = rank
         buckets[:, 0, SHIFTS] = _GAPS.take(wait, axis=0)
         buckets[:, 0, VELOCITIES] = _CHANGES.take(level, axis=0)
 
-        allowed = _MAY_FOLLOW.take(flat, axis=0)
-        unset = (stamps[rows, VELOCITY + level] == 0)[:, None]
-        any_sounding = rank[rows, pitch] > _RANK
-        allowed[:, ONS] &= ~(sounding | unset)
-        allowed[:, OFFS] &= sounding & (age > 0)
-        allowed[:, VELOCITIES] &= _OTHER_LEVELS.take(level, axis=0) | unset
-        allowed[sounding.all(axis=1), VELOCITIES] = False
-        allowed[:, END] &= ~any_sounding
+        allowed = _MAY_FOLLOW.take(flat, axis=0) & _WITH_KEYS_DOWN.take(down[:, -1], axis=0)
+        allowed &= _AT_LEVEL.take(level - (stamps[rows, VELOCITY + level] < 0), axis=0)
+        allowed[:, :SHIFT] &= np.concatenate([~sounding, sounding & (age > 0)], axis=1)
         found = {"labels": labels, "keys": sounding, "buckets": buckets, "allowed": allowed}
-        return {name: value.reshape(ids.shape + value.shape[1:]) for name, value in found.items()}
+        return {name: value.reshape(*ids.shape, *value.shape[1:]) for name, value in found.items()}
 
     def _advance(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The clock and the stamp after each token."""

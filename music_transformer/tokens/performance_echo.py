@@ -4,6 +4,8 @@ The second finds a passage that returns in another key. Each says which keys cam
 how loud. These hints change only when a key is struck, so they are worked out once a note.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -55,9 +57,15 @@ _ON, _OFF, _SHIFT, _LEVEL = _BUCKET_STARTS.T[..., None].astype(np.int16)
 _KEY_LEVELS = slice(VOCABULARY, VOCABULARY + 128)
 _HINT_LABELS = slice(_KEY_LEVELS.stop, -1)
 _HINTS = _KEY_LEVELS.stop + _LABEL_STARTS.shape[1] + 1
-_NO_LEVEL = -LEVELS
+_BLANK = np.zeros((2, _HINTS), np.int16)
+_BLANK[:, ONS], _BLANK[:, OFFS], _BLANK[:, _KEY_LEVELS] = _ON, _OFF, -LEVELS
+_places = np.arange(1, len(_AROUND) + 1)
+_PLACES = np.stack([_ON + _places * _TOUCHES, _OFF + _places], axis=2)  # for an on, and an off
+_ON_AND_OFF = np.array([0, OFF])
+_MOVES = np.array([0, 1])  # only the echo of intervals is transposed
+_IS_LEVEL = np.isin(np.arange(VOCABULARY), np.arange(VELOCITY, VELOCITY + LEVELS))
 
-_levels = np.arange(LEVELS)
+_levels, _leaps = np.arange(LEVELS), np.arange(2 * _LEAP + 1)
 _CHANGES = np.clip(_levels - _levels[:, None], -_CHANGE, _CHANGE) + _CHANGE
 _TOUCH = np.zeros(2 * LEVELS * 2, np.int16)  # by how much louder this strike is than the echo's
 _TOUCH[_levels], _TOUCH[-_levels] = (np.digitize(x, [-3, -1, 2, 4]) for x in (_levels, -_levels))
@@ -67,39 +75,50 @@ _RATIOS = sliding_window_view(  # (the echo's gap, the wait so far, the shift)
 )
 
 
-def _hints(notes: np.ndarray, count: int) -> np.ndarray:
-    """(count, 2, _HINTS), for the last columns of `notes`: pitch, interval, step and level."""
-    pitch, _, step, level = notes
+def _hints(notes: np.ndarray, firsts: np.ndarray, count: int) -> np.ndarray:
+    """(rows, count, 2, _HINTS), for the last `count` notes of each row.
+
+    `notes` is (4, rows, notes): pitch, interval, step and level, with -1 before a row's first.
+    """
+    _, rows, length = notes.shape
     by_pitch, by_interval = notes[:2].astype(np.int8)
     found = echoes(by_pitch, count, _SPAN, _SLACK), echoes(by_interval, count, _SPAN)
-    echo, likeness = np.array(found).transpose(1, 2, 0)  # (count, 2) each
-    now = np.arange(len(pitch) - count, len(pitch))[:, None]
-    around = np.minimum(np.maximum(echo[..., None] + _AROUND, 0), now[..., None])
-    keys = (pitch[around] + ((pitch[now] - pitch[echo]) * [0, 1])[..., None]) % 128
-    recent, then = (level[np.maximum(i[..., None] + _BEFORE, 0)].sum(-1) for i in (now, echo))
-    louder = (recent - then + len(_BEFORE) // 2) // len(_BEFORE)
-    levels = np.minimum(np.maximum(level[around] + louder[..., None], 0), LEVELS - 1)
-    chord = np.minimum(step.searchsorted(step[echo] + _CHORD), now)
-    gap, chord_gap = (np.minimum(step[i] - step[echo], WAIT) for i in (around[..., -1], chord))
+    echo, likeness = np.array(found).transpose(1, 2, 3, 0)  # (rows, count, 2) each
+    # From here on, an index counts through all the rows.
+    pitch, _, step, level = notes.reshape(4, -1)
+    row = np.arange(rows)[:, None, None]
+    first, now = row * length + firsts[:, None, None], (row + 1) * length - count
+    echo, now = np.maximum(echo + row * length, first), now + np.arange(count)[:, None]
+    around = np.minimum(np.maximum(echo[..., None] + _AROUND, first[..., None]), now[..., None])
+    last = pitch[now]
+    keys = (pitch[around] + ((last - pitch[echo]) * _MOVES)[..., None]) % 128
+    before = np.maximum(np.concatenate([now, echo], axis=2)[..., None] + _BEFORE, first[..., None])
+    sums = level[before].sum(axis=3, keepdims=True)
+    louder = (sums[:, :, :1] - sums[:, :, 1:] + len(_BEFORE) // 2) // len(_BEFORE)
+    levels = _levels.take(level[around] + louder, mode="clip")
+    then, in_order = step[echo], (notes[2] + (row[:, 0] << 32)).ravel()
+    chord = np.minimum(in_order.searchsorted(in_order[echo] + _CHORD), now)
+    gap, key, loud = np.minimum(step[around[..., -1]] - then, WAIT), keys[..., -1], levels[..., -1]
 
-    hints = np.zeros((count, 2, _HINTS), np.int16)
-    flat = keys + np.arange(0, hints.size, _HINTS).reshape(count, 2, 1)
-    hints[..., _KEY_LEVELS] = _NO_LEVEL
+    hints = np.empty((rows, count, 2, _HINTS), np.int16)
+    hints[:] = _BLANK
+    flat = keys + np.arange(0, hints.size, _HINTS).reshape(rows, count, 2, 1)
+    hints.put(flat[..., None] + _ON_AND_OFF, _PLACES)
     hints.put(flat + _KEY_LEVELS.start, levels)
-    hints.put(flat, np.arange(1, len(_AROUND) + 1))
-    hints[..., OFFS] = _OFF + hints[..., ONS]
-    hints[..., ONS] = _ON + hints[..., ONS] * _TOUCHES
-    hints[..., VELOCITIES] = _LEVEL + _CHANGES[levels[..., -1]]
-    leap = np.minimum(np.maximum(keys[..., -1] - pitch[now], -_LEAP), _LEAP) + _LEAP
-    change = _CHANGES[level[now], levels[..., -1]]
-    labels = np.array([likeness, leap, change, _GAP[gap], _GAP[chord_gap], keys[..., -1]])
-    hints[..., _HINT_LABELS] = labels.transpose(1, 2, 0) + _LABEL_STARTS
+    hints[..., VELOCITIES] = _LEVEL + _CHANGES[loud]
+    leap, change = _leaps.take(key - last + _LEAP, mode="clip"), _CHANGES[level[now], loud]
+    labels = [likeness, leap, change, _GAP[gap], _GAP.take(step[chord] - then, mode="clip"), key]
+    hints[..., _HINT_LABELS] = np.array(labels).transpose(1, 2, 3, 0) + _LABEL_STARTS
     hints[..., -1] = gap
     return hints
 
 
+def _first_hints(notes: np.ndarray) -> np.ndarray:
+    return _hints(notes, np.zeros(notes.shape[1], int), 1)[:, 0]
+
+
 _NO_NOTES = np.zeros((4, 1), np.int32)  # one that never sounded, so that there is always a last
-_NO_HINTS = _hints(_NO_NOTES, 1)
+_NO_HINTS = _first_hints(_NO_NOTES[:, None])
 
 
 class EchoState(NoteState):
@@ -109,39 +128,52 @@ class EchoState(NoteState):
 
     def forget(self) -> None:
         self.notes = ragged(notes[:, -1:] for notes in self.notes)
-        self.hints = np.concatenate([_hints(notes, 1) for notes in self.notes])
+        self.hints = _first_hints(np.stack(list(self.notes), axis=1))
 
     def skip(self, ids: np.ndarray) -> None:
-        for row in np.flatnonzero((ids < OFF).any(axis=1)).tolist():
-            self.hints[row] = _hints(self._with_notes(row, ids[row]), 1)[0]
+        for rows, notes, firsts, _ in self._add_notes(ids):
+            self.hints[rows] = _hints(notes, firsts, 1)[:, 0]
         super().skip(ids)
 
     def read(self, ids: np.ndarray) -> Arrays:
-        struck = ids < OFF
         hints = self.hints[:, None].repeat(ids.shape[1], axis=1)  # (batch, tokens, 2, _HINTS)
-        for row in np.flatnonzero(struck.any(axis=1)).tolist():
-            note = struck[row].cumsum()
-            new = _hints(self._with_notes(row, ids[row]), note[-1])
-            hints[row] = np.concatenate([self.hints[row, None], new])[note]
-            self.hints[row] = new[-1]
+        for rows, notes, firsts, count in self._add_notes(ids):
+            known = np.concatenate([self.hints[rows, None], _hints(notes, firsts, count)], axis=1)
+            hints[rows] = known[np.arange(len(rows))[:, None], (ids[rows] < OFF).cumsum(axis=1)]
+            self.hints[rows] = known[:, -1]
 
         arrays = super().read(ids)
-        level, wait = (column[..., None] for column in note_state.level_and_wait(arrays))
-        hints[..., ONS] += _TOUCH.take(level[..., None] - hints[..., _KEY_LEVELS])
-        hints[..., SHIFTS] = _SHIFT + _RATIOS[hints[..., -1], wait]
+        level, wait = note_state.level_and_wait(arrays)
+        hints[..., ONS] += _TOUCH.take(level[..., None, None] - hints[..., _KEY_LEVELS])
+        hints[..., SHIFTS] = _SHIFT + _RATIOS[hints[..., -1], wait[..., None]]
         labels = hints[..., _HINT_LABELS].reshape(*ids.shape, -1)
         arrays["labels"] = np.concatenate([arrays["labels"], labels], axis=2)
         arrays["buckets"] = np.concatenate([arrays["buckets"], hints[..., :VOCABULARY]], axis=2)
         return arrays
 
-    def _with_notes(self, row: int, ids: np.ndarray) -> np.ndarray:
-        """Add the notes of `ids` to a row's history, before the rest of the state has read them."""
-        earlier, struck = self.notes[row], ids < OFF
-        is_level = (ids >= VELOCITY) & (ids < VELOCITY + LEVELS)
-        levels = np.concatenate([[self.stamps[row, VELOCITIES].argmax()], ids[is_level] - VELOCITY])
-        pitch, step = ids[struck], self.clock[row] + STEPS.take(ids).cumsum()[struck]
-        interval = (pitch - np.concatenate([earlier[0, -1:], pitch[:-1]])) % 128
-        new = np.array([pitch, interval, step, levels[is_level.cumsum()[struck]]], np.int32)
-        notes = np.concatenate([earlier, new], axis=1)
-        self.notes[row] = notes[:, -KEPT:]
-        return notes
+    def _add_notes(
+        self, ids: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, int]]:
+        """Add the notes of `ids` to the rows' histories, before the rest of the state reads them.
+
+        Rows that strike equally many keys come together, with what `_hints` takes.
+        """
+        struck = ids < OFF
+        counts = struck.sum(axis=1)
+        for count in set(counts.tolist()) - {0}:
+            (rows,) = (counts == count).nonzero()
+            own, at, earlier = ids[rows], struck[rows], self.notes[rows]
+            held = [notes.shape[1] for notes in earlier]
+            notes = np.full((4, len(rows), max(held) + count), -1, np.int32)
+            firsts = max(held) - np.array(held)
+            for i, first in enumerate(firsts.tolist()):
+                notes[:, i, first:-count] = earlier[i]
+                self.notes[rows[i]] = notes[:, i, first:][:, -KEPT:]
+            # A level counts from its place in `own`, so that the running maximum is the latest.
+            levels = (own - VELOCITY + LEVELS * np.arange(1, own.shape[1] + 1)) * _IS_LEVEL[own]
+            levels = np.maximum(levels, self.stamps[rows, VELOCITIES].argmax(axis=1)[:, None])
+            steps = self.clock[rows, None] + STEPS.take(own).cumsum(axis=1)
+            new = np.array([own, own, steps, np.maximum.accumulate(levels, axis=1) % LEVELS])
+            notes[..., -count:] = new[:, at].reshape(4, -1, count)
+            notes[1, :, -count:] = (notes[0, :, -count:] - notes[0, :, -count - 1 : -1]) % 128
+            yield rows, notes, firsts, count

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -84,6 +88,19 @@ def test_the_exported_engine_follows_the_model(options):
     fast, exact = Composer(checkpoint, engine="onnx"), Composer(checkpoint, engine="torch")
     ids = fast.tokenizer.encode(read_midi(CLEAN))
     assert np.abs(_steps(fast, ids) - _steps(exact, ids)).sum(axis=1).max() < 0.05
+
+
+@pytest.mark.parametrize("module", ["onnx_engine", "export"])
+def test_the_runtime_is_told_to_send_no_telemetry_before_it_is_imported(module):
+    watch = f"""
+import os, sys
+def seen(event, details):
+    if event == "import" and details[0] == "onnxruntime":
+        os._exit(7 if os.environ.get("ORT_DISABLE_TELEMETRY") == "1" else 1)
+sys.addaudithook(seen)
+import music_transformer.generation.{module}"""
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("ORT_")}
+    assert subprocess.run([sys.executable, "-c", watch], env=plain).returncode == 7
 
 
 def test_without_an_exporter_the_default_engine_is_torch(monkeypatch):
