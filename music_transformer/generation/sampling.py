@@ -10,7 +10,10 @@ from music_transformer.config import Sampling, require
 def draw(
     logits: np.ndarray, allowed: np.ndarray, sampling: Sampling, random: np.random.Generator
 ) -> np.ndarray:
-    """One allowed token for each row of (batch, vocabulary). Every filter keeps the likeliest."""
+    """One allowed token for each row of (batch, vocabulary).
+
+    Every filter keeps the likeliest token, and any that ties with the last one kept.
+    """
     scores = np.where(allowed, logits, -np.inf)
     best = scores.max(axis=1, keepdims=True)
     require(math.isfinite(best.sum()), "the model's output is not finite: it is damaged")
@@ -20,7 +23,7 @@ def draw(
     if sampling.min_p:
         weights *= weights >= sampling.min_p
     # Sorting the values to find the least that is kept is far quicker than sorting the tokens.
-    ordered = np.sort(weights)[:, : -sampling.top_k - 1 if sampling.top_k else None : -1]
+    ordered = np.sort(weights)[:, ::-1][:, : sampling.top_k or None]
     running = ordered.cumsum(axis=1)
     last = (running >= sampling.top_p * running[:, -1:]).argmax(axis=1)
     running = (weights * (weights >= ordered[np.arange(len(last)), last, None])).cumsum(axis=1)

@@ -42,7 +42,7 @@ def blocked_attention(
     plan = _Plan(q, k, reach, relations)
     if table is not None:  # cut or padded to the distances of the blocks
         ends = plan.farthest - reach.behind, -plan.nearest - reach.ahead
-        table = pad(table.to(q.dtype), (0, 0, *ends))
+        table = pad(table.to(q.dtype), (0, 0, *ends)).repeat(len(q), 1, 1)
     lanes = [x.flatten(0, 1).contiguous() for x in (q, k, v, *(r.scores for r in relations))]
     with torch.autocast(q.device.type, enabled=False), fast_fp32():
         return _Blocked.apply(plan, torch.is_grad_enabled(), table, *lanes).view(q.shape)
@@ -60,7 +60,7 @@ class _Plan:
         self.nearest = min((b.farthest - b.distances + 1 for b in self.blocks), default=0)
         largest = max((b.shape[0] * b.shape[1] for b in self.blocks), default=1)
         fitting = max(GROUP_SCORES * torch.get_num_threads() // largest, 1)
-        self.together = fitting if q.is_cpu else self.batch * self.heads
+        self.together = fitting if q.is_cpu else max(self.batch * self.heads, 1)
         self.above = q.new_full((size, size), -torch.inf).triu_(1)
         self.below = self.above.mT.contiguous()
 
@@ -69,7 +69,7 @@ class _Plan:
         for start in range(0, len(every), self.together):
             lanes = slice(start, start + self.together)
             rows, heads = every[lanes] // self.heads, every[lanes] % self.heads
-            own = None if table is None else table.index_select(0, heads)
+            own = None if table is None else table[lanes]
             q, k, v, *scores = (x[lanes] for x in tensors)
             yield _Group(self, lanes, rows, heads, q, k, v, own, scores)
 
@@ -79,11 +79,9 @@ class _Plan:
         return slice(start, start + block.distances)
 
     def hide_corners(self, scores: Tensor, block: Block) -> None:
-        """The keys that are too new for the block's first queries, and too old for its last."""
-        queries, keys = block.shape
-        if (new := keys - (block.farthest + self.reach.ahead - queries + 1)) > 1:
-            scores[..., -new:].add_(self.above[:queries, :new])
-        if (old := block.farthest - self.reach.behind + 1) > 1:
+        if (new := block.too_new) > 1:
+            scores[:, :new, -new:].add_(self.above[:new, :new])
+        if (old := block.too_old) > 1:
             scores[:, -old:, :old].add_(self.below[:old, :old])
 
 
@@ -193,12 +191,11 @@ def _gradients(
     exact = torch.promote_types(d_out.dtype, torch.float32)  # for long sums
     d_q, d_k, d_v = (torch.zeros_like(x) for x in tensors[:3])
     d_related = [torch.zeros_like(x, dtype=exact) for x in tensors[3:]]
-    d_table = None if table is None else torch.zeros_like(table, dtype=exact)
+    d_table = None if table is None else torch.zeros_like(table)
     for group in plan.groups(table, *tensors):
         lanes = group.lanes
         if group.table is not None:
             embeddings = group.table[..., : d_q.shape[-1]].contiguous()
-            d_own = torch.zeros_like(group.table)
         for block in plan.blocks:
             q, k = _part(group.q, block.queries), _part(group.k, block.keys)
             if (weights := next(kept)) is None:
@@ -209,20 +206,21 @@ def _gradients(
             torch._softmax_backward_data(d_scores, weights, -1, q.dtype, grad_input=d_scores)
             _add_product(d_k[lanes, block.keys], d_scores.mT, q)
             d_queries = d_scores.bmm(k)
-            if group.table is not None:
+            if d_table is not None:
                 distances = plan.distances(block)
                 d_by_distance = q.new_zeros(len(q), block.shape[0], block.distances)
                 block.by_key(d_by_distance).copy_(d_scores)
                 d_queries.baddbmm_(d_by_distance, _part(embeddings, distances))
                 with_ones = _part(group.q_and_ones, block.queries)
-                _add_product(d_own[:, distances], d_by_distance.mT, with_ones)
+                _add_product(d_table[lanes, distances], d_by_distance.mT, with_ones)
             d_q[lanes, block.queries] = d_queries
             for d_relation, columns in zip(d_related, group.columns(block), strict=True):
                 d_relation[lanes, block.queries].scatter_add_(-1, columns, d_scores.to(exact))
-        if d_table is not None:
-            d_table.index_add_(0, group.heads, d_own.to(exact))
     return d_table, d_q, d_k, d_v, *d_related
 
 
 def _add_product(total: Tensor, a: Tensor, b: Tensor) -> None:
-    _packed(total).baddbmm_(a, b) if total.is_contiguous() else total.add_(a.bmm(b))
+    if total.is_contiguous():
+        _packed(total).baddbmm_(a, b)
+    else:
+        total += a.bmm(b)

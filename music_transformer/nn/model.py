@@ -15,9 +15,9 @@ def _looked_up(scores: Tensor, buckets: Tensor) -> Tensor:
     """The sum of each token's scores, (batch, tokens, vocabulary)."""
     if scores.requires_grad and scores.is_cpu and len(scores) > 1:  # the indices are large
         return torch.cat(list(map(_looked_up, scores.split(1), buckets.split(1))))
-    batch, _, planes, vocabulary = buckets.shape
+    batch, tokens, planes, vocabulary = buckets.shape
     found = scores.gather(2, buckets.flatten(2).long())
-    return found.view(batch, -1, int(planes), int(vocabulary)).sum(2)
+    return found.view(batch, tokens, int(planes), int(vocabulary)).sum(2)
 
 
 class MusicTransformer(nn.Module):

@@ -9,7 +9,7 @@ shorter, so that each starts one place further left:
     query 4    h i j k l .                  h i j k l
 
 The dots are never wanted. Where the view runs over them, the key is out of reach, and is masked.
-With one column to spare, as here, a causal block's view is contiguous, and nothing is copied.
+With one column to spare, as here, the view of a causal block is contiguous within each lane.
 """
 
 from collections.abc import Iterator
@@ -26,6 +26,8 @@ class Block(NamedTuple):
     shape: tuple[int, int]  # their counts
     farthest: int  # the distance of the first column: from the last query to the first key
     distances: int  # columns
+    too_new: int  # the side of the corner of keys beyond the first queries' reach, diagonal and all
+    too_old: int  # the same for the last queries
 
     def by_key(self, by_distance: Tensor) -> Tensor:
         """The view of a new (lanes, queries, distances) tensor."""
@@ -41,4 +43,7 @@ def blocks_of(queries: int, keys: int, reach: Reach, size: int) -> Iterator[Bloc
         low, high = max(first - reach.behind, 0), min(last + reach.ahead, keys - 1)
         shape, nearest = (stop - start, high + 1 - low), max(first - high, -reach.ahead)
         distances = max(last - low - nearest, shape[1]) + 1
-        yield Block(slice(start, stop), slice(low, high + 1), shape, last - low, distances)
+        corners = high - (first + reach.ahead) + 1, (last - reach.behind) - low + 1
+        yield Block(
+            slice(start, stop), slice(low, high + 1), shape, last - low, distances, *corners
+        )

@@ -25,7 +25,8 @@ def echoes(
     several, which may open with -1 to make them equally long; no other is negative.
     """
     length = symbols.shape[-1]
-    first, lags, scores = length - count, *np.empty((2, *symbols.shape[:-1], count), np.int64)
+    first = length - count
+    lags, scores = np.empty((2, *symbols.shape[:-1], count), np.int64)
     for stop in range(count, 0, -_CHUNK):
         start = max(stop - _CHUNK, 0)
         totals = _totals(symbols[..., : first + stop], stop - start, span, slack)[..., ::-1, :]
@@ -41,6 +42,7 @@ def _totals(symbols: np.ndarray, count: int, span: int, slack: int) -> np.ndarra
     back = np.full((*batch, rows + lags), -1, symbols.dtype)
     back[..., :length] = symbols[..., : -rows - lags - 1 : -1]
     size, own = back.itemsize, back[..., :rows, None]
+    # earlier[..., row, lag] is back[..., row + lag + 1]. `as_strided` is slower to call.
     earlier = np.ndarray((*batch, rows, lags), back.dtype, back, size, (*back.strides, size))
     near = (earlier == np.where(own < 0, -2, own)).view(np.uint8)
     run = near[..., slack : lags - slack]

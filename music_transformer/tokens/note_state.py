@@ -37,15 +37,13 @@ _INTERVAL, _RECENCY, _LENGTH, _RANK, _GAP, _CHANGE, _BUCKETS = np.cumsum(
 _PITCH_LABEL, _LEAP_LABEL, _WAIT_LABEL, _LABELS = np.cumsum(
     [LEVELS, 128, 2 * _LEAP + 1, WAIT + 1]
 ).tolist()
+_LABEL_STARTS = np.array([0, _PITCH_LABEL, _LEAP_LABEL, _WAIT_LABEL])
 LAYOUT = Layout(VOCABULARY, _LABELS, _BUCKETS)
 
 # Tables by (the present value, the next one). A lookup is one NumPy call, and a step pays by call.
 _keys, _levels = np.arange(128, dtype=np.int16), np.arange(LEVELS, dtype=np.int16)
 _LEAPS = np.clip(_keys - _keys[:, None], -_LEAP, _LEAP) + _LEAP
-_INTERVALS, _LABEL_STARTS = (
-    _INTERVAL + _LEAPS,
-    np.array([0, _PITCH_LABEL, _LEAP_LABEL, _WAIT_LABEL]),
-)
+_INTERVALS = _INTERVAL + _LEAPS
 _CHANGES = _CHANGE + _levels - _levels[:, None] + LEVELS - 1
 _GAPS = (_GAP + np.minimum(np.arange(WAIT + 1)[:, None] + STEPS[SHIFTS], WAIT)).astype(np.int16)
 _RECENCIES, _LENGTHS = _RECENCY + _AGE, _LENGTH + _AGE
@@ -129,7 +127,7 @@ class NoteState(State):
         buckets[:, 0, VELOCITIES] = _CHANGES.take(level, axis=0)
 
         allowed = _MAY_FOLLOW.take(flat, axis=0) & _WITH_KEYS_DOWN.take(down[:, -1], axis=0)
-        allowed &= _AT_LEVEL.take(level - (stamps[rows, VELOCITY + level] < 0), axis=0)
+        allowed &= _AT_LEVEL.take(np.where(stamps[rows, VELOCITY + level] < 0, -1, level), axis=0)
         allowed[:, :SHIFT] &= np.concatenate([~sounding, sounding & (age > 0)], axis=1)
         found = {"labels": labels, "keys": sounding, "buckets": buckets, "allowed": allowed}
         return {name: value.reshape(*ids.shape, *value.shape[1:]) for name, value in found.items()}

@@ -24,14 +24,14 @@ def orthogonalised(x: Tensor) -> Tensor:
     """
     tall = x.shape[1] > x.shape[2]
     gram = x.mT @ x if tall else x @ x.mT
-    norm = torch.linalg.matrix_norm(gram, keepdim=True, dtype=torch.float32).clamp(min=1e-20)
+    norm = torch.linalg.matrix_norm(gram, keepdim=True, dtype=torch.float32).clamp(min=1e-16)
     gram, factors = (gram / norm).to(x.dtype), list[Tensor]()
     for a, b, c in _POLYNOMIALS:
         if factors:
             gram = factors[-1] @ gram @ factors[-1]
         factors.append(torch.baddbmm(gram, gram, gram, beta=b, alpha=c))
         factors[-1].diagonal(dim1=1, dim2=2).add_(a)
-    product = reduce(torch.bmm, factors).mul_(norm.rsqrt())
+    product = reduce(torch.bmm, factors if tall else factors[::-1]).mul_(norm.rsqrt())
     return x @ product if tall else product @ x
 
 
