@@ -8,7 +8,8 @@ from music_transformer.evaluation.given import fit
 from music_transformer.evaluation.loss import excerpt, token_losses
 from music_transformer.midi.events import MidiFile
 from music_transformer.midi.parts import melody_part
-from music_transformer.tokens.given import Given, GivenState
+from music_transformer.tokens.given import Given
+from music_transformer.tokens.given_state import GivenState
 
 LINE = [64, 64, 65, 67, 67, 65, 64, 62, 60, 60, 62, 64, 64, 62, 62, 62] * 2
 TUNE = midi_bytes(
@@ -91,7 +92,7 @@ def test_the_decoder_sees_given_notes_by_its_clock_and_only_those_near(helper):
     melody = read_midi(TUNE)
 
     def losses(changed):
-        pitch = melody.pitch + (np.arange(len(melody)) == changed)
+        pitch = melody.pitch + 12 * (np.arange(len(melody)) == changed)  # which leaves the key
         given = Given.melody(Piece.of(pitch, melody.start, melody.end))
         return token_losses(helper.model, excerpt(helper.config, ids, 0, GivenState(given)))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from music_transformer.config import Layout
 from music_transformer.tokens.base import Arrays
+from music_transformer.tokens.bearings import SCALE_FITS
 from music_transformer.tokens.chorale_state import LAYOUT as PLAIN
 from music_transformer.tokens.chorale_state import REST, VOCABULARY, VOICES, ChoraleState
 from music_transformer.tokens.echo import KEPT, LIKENESSES, echoes, ragged
@@ -21,9 +22,7 @@ _BUCKET_SIZES = [*[LIKENESSES + 1] * _ECHOES, _AGES, _AGES, *[_CLASSES] * 3]
 *_BUCKET_STARTS, _BUCKETS = np.cumsum([PLAIN.buckets, *_BUCKET_SIZES]).tolist()
 LAYOUT = Layout(VOCABULARY, _LABELS, _BUCKETS)
 
-# How well each pitch class, or a rest, fits each major scale. The tonic and the fifth break ties.
-_FITS = np.array([*(np.roll([4, 0, 3, 0, 3, 3, 0, 4, 0, 3, 0, 3], n) for n in range(12))]).T
-_FITS = np.pad(_FITS, ((0, 1), (0, 0)))
+_FITS = np.pad(SCALE_FITS, ((0, 1), (0, 0)))  # a rest fits no scale
 _CANDIDATES = np.arange(VOCABULARY)
 _RECENT, _LEAST = VOICES * (_OLDEST + 1), 3 * VOICES
 

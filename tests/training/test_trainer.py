@@ -15,10 +15,11 @@ from music_transformer.datasets.batches import Batches
 from music_transformer.datasets.packing import open_corpus
 from music_transformer.evaluation.loss import excerpt, token_losses
 from music_transformer.hardware import choose_precision
-from music_transformer.tokens.given import Given, GivenState
+from music_transformer.tokens.given import Given
+from music_transformer.tokens.given_state import GivenState
 from music_transformer.training.feed import feed
 from music_transformer.training.loop import train
-from music_transformer.training.optimizer import Muon, rate_share
+from music_transformer.training.optimizer import Muon, orthogonalised, rate_share
 from music_transformer.training.ranks import Ranks
 from music_transformer.training.trainer import Trainer
 
@@ -144,7 +145,20 @@ def test_accumulated_gradients_equal_those_of_the_joint_batch(songs):
     assert_close(*(gradients_of_one_process(config, b) for b in (batches, [joined(batches)])))
 
 
-def test_muon_takes_the_steps_of_pytorchs():
+@pytest.mark.parametrize("shape", [(64, 256), (192, 64)])
+@pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16])
+def test_orthogonalising_levels_the_singular_values_and_inflates_no_noise(shape, precision):
+    left, _, right = torch.linalg.svd(torch.randn(2, *shape), full_matrices=False)
+    values = torch.stack([torch.logspace(0, -1.3, 64), torch.eye(64)[0]])  # the second has rank 1
+    found = orthogonalised((1e-4 * left * values[:, None] @ right).to(precision)).float()
+    assert torch.linalg.matrix_norm(found[0] - left[0] @ right[0], 2) < 0.3
+    assert 0.7 < found[1].norm() < 1.4
+
+
+def test_muon_takes_the_steps_of_pytorchs_but_for_the_orthogonalising(monkeypatch):
+    monkeypatch.setattr(
+        "torch.optim._muon._zeropower_via_newtonschulz", lambda x, *_: orthogonalised(x[None])[0]
+    )
     ours = [torch.randn(shape) for shape in ((16, 48), (16, 48), (48, 16))]
     start, theirs = [m.clone() for m in ours], [m.clone() for m in ours]
     optimizers = Muon(ours, 0.1, 0.05, torch.float32), torch.optim.Muon(theirs, 0.1, 0.05)
@@ -155,7 +169,7 @@ def test_muon_takes_the_steps_of_pytorchs():
         for optimizer in optimizers:
             optimizer.step()
     for one, other, before in zip(ours, theirs, start, strict=True):
-        assert (one - other).norm() < 0.03 * (other - before).norm()  # theirs is in bf16
+        assert (one - other).norm() < 1e-3 * (other - before).norm()
 
 
 def test_the_rate_rises_stays_and_falls_to_zero():
