@@ -6,11 +6,12 @@ import numpy as np
 
 from music_transformer.config import Config
 from music_transformer.evaluation.loss import excerpt, token_losses
-from music_transformer.evaluation.statistics import cosines
+from music_transformer.evaluation.statistics import cosines, means, on_grid
 from music_transformer.midi.piece import Piece, chroma
 from music_transformer.nn import MusicTransformer
 from music_transformer.tokens.base import Take
-from music_transformer.tokens.given import NOTHING, Given, GivenState
+from music_transformer.tokens.given import NOTHING, Given
+from music_transformer.tokens.given_state import GivenState
 from music_transformer.tokens.given_tokenizer import GivenTokenizer
 from music_transformer.tokens.performance import MELODY
 from music_transformer.tokens.performance_events import STEPS, to_steps
@@ -32,11 +33,10 @@ def _losses(
     return token_losses(model, walk)[start - begin :]
 
 
-def _means(rows: dict[str, list[dict[str, float]]], losses: dict[str, list[np.ndarray]]) -> Table:
+def _table(rows: dict[str, list[dict[str, float]]], losses: dict[str, list[np.ndarray]]) -> Table:
     table = {name: {"nll": float(np.concatenate(found).mean())} for name, found in losses.items()}
     for name, found in rows.items():
-        means = {key: float(np.mean([row[key] for row in found])) for key in found[0]}
-        table[name] = table.get(name, {}) | means | {"cases": len(found)}
+        table[name] = table.get(name, {}) | means(found) | {"cases": len(found)}
     return table
 
 
@@ -73,13 +73,11 @@ def accompaniment_report(
         shown = Given.melody(melody), Given.melody(songs[i - 1][0]), NOTHING
         for found, given in zip(losses.values(), shown, strict=True):
             found.append(_losses(model, config, _TOKENIZER.encode_prepared(rest), given))
-        written = (
-            write(_TOKENIZER.accompanying(melody)),
-            write(_TOKENIZER.take(rest[:0], 0, melody.duration)),
-        )
+        take = _TOKENIZER.accompanying(melody)
+        written = write(take), write(_TOKENIZER.take(rest[:0], 0, melody.duration))
         for figures, other in zip(rows.values(), (*written, rest), strict=True):
-            figures.append(fit(melody, other))
-    return _means(rows, losses)
+            figures.append(fit(melody, other) | on_grid(take.beat, other))
+    return _table(rows, losses)
 
 
 def seam(before: Piece, after: Piece, at: float) -> dict[str, float]:
@@ -115,5 +113,5 @@ def infill_report(
                 _TOKENIZER.take(before, start, _GAP_SECONDS),
             )
             for figures, inside in zip(rows.values(), (*map(write, takes), real), strict=True):
-                figures.append(seam(inside, after, stop))
-    return _means(rows, losses) if rows["real"] else {}
+                figures.append(seam(inside, after, stop) | on_grid(takes[0].beat, inside))
+    return _table(rows, losses) if rows["real"] else {}

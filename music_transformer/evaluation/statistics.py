@@ -1,10 +1,13 @@
 """Figures that describe a passage of music, whoever wrote it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from music_transformer.datasets.kinship import in_chord_order
 from music_transformer.midi.piece import Piece
+from music_transformer.tokens.beat import Beat
 
 _STRETCH = 10  # seconds
 _FEWEST_NOTES, _FEWEST_PITCHES, _LONGEST_LOOP, _ALIKE = 5, 5, 24, 0.9
@@ -59,3 +62,13 @@ def cosines(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """Of each pair of rows; 0 where either is silent."""
     lengths = np.linalg.norm(one, axis=1) * np.linalg.norm(other, axis=1)
     return (one * other).sum(axis=1) / np.maximum(lengths, 1e-12)
+
+
+def on_grid(beat: Beat | None, new: Piece) -> dict[str, float]:
+    return {} if beat is None else {"on_grid": beat.share_on(new)}
+
+
+def means(rows: Sequence[dict[str, float]]) -> dict[str, float]:
+    """Of each figure, over the rows that have it."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: float(np.mean([row[name] for row in rows if name in row])) for name in names}

@@ -111,6 +111,7 @@ class Session:
         allowed[:, self.tokenizer.end] = False
         logits = self._logits if self._anchor is None else self._logits + self._anchor.bias
         if take is not None:
+            logits = take.steer(logits, self._state)
             logits = logits + self.sampling.temperature * take.lean(self._state)
             narrowed = take.restrict(allowed, self._state)
             allowed = np.where(narrowed.any(axis=1, keepdims=True), narrowed, allowed)

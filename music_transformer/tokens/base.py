@@ -68,6 +68,10 @@ class Take(ABC):
         """The state to read the prompt with."""
         return blank
 
+    def steer(self, logits: np.ndarray, state: State) -> np.ndarray:
+        """The model's logits, (batch, vocabulary), with probability moved between tokens."""
+        return logits
+
     def lean(self, state: State) -> np.ndarray | float:
         """What to add to the logits."""
         return 0.0

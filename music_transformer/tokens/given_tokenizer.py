@@ -1,15 +1,18 @@
 """Performance events for a model that is shown given notes, and its lessons in using them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from music_transformer.config import DataConfig
 from music_transformer.midi.piece import Piece, chroma
-from music_transformer.tokens import given as given_notes
-from music_transformer.tokens.base import Lesson, State, Take
-from music_transformer.tokens.given import NOTHING, Given, GivenState
+from music_transformer.tokens import given_state
+from music_transformer.tokens.base import Lesson, State
+from music_transformer.tokens.beat import Beat
+from music_transformer.tokens.given import NOTHING, Given
+from music_transformer.tokens.given_state import GivenState
 from music_transformer.tokens.notes import unpack
 from music_transformer.tokens.performance import MELODY, PerformanceTokenizer
 from music_transformer.tokens.performance_events import (
@@ -23,6 +26,7 @@ from music_transformer.tokens.performance_take import PerformanceTake
 # Shares of the lessons. Some show nothing, so that the model can also go on alone.
 _ACCOMPANYING, _UNSHOWN, _NO_INTRODUCTION = 0.85, 0.07, 0.15
 _GAP_SECONDS = 1.0, 10.0
+_FAR_SIDE = 32  # notes after a gap, which show whether the beat runs through it
 _OPENING_SECONDS = 12  # about a crop's length
 _LEAD_IN, _LAST_CHORD = 0.02, 1.0  # seconds of accompaniment before and after a melody
 _THINNING = 0.3  # nats against a strike: left alone, the model plays more than the arrangers
@@ -32,7 +36,7 @@ _LEAN, _FRAME, _AHEAD = 0.8, 10, np.linspace(1, 0.1, 12)  # nats; steps; the wei
 class GivenTokenizer(PerformanceTokenizer):
     def __init__(self) -> None:
         super().__init__(echo=True)
-        self.layout = given_notes.LAYOUT
+        self.layout = given_state.LAYOUT
 
     def state(self) -> GivenState:
         return GivenState()
@@ -65,8 +69,10 @@ class GivenTokenizer(PerformanceTokenizer):
     def accompanying(self, melody: Piece) -> "GivenTake":
         return Accompanying(self.prepare(melody))
 
-    def filling(self, before: Piece, start: float, stop: float, after: Piece) -> Take:
-        take = GivenTake(before.pitched(), start, stop - start)
+    def filling(self, before: Piece, start: float, stop: float, after: Piece) -> "GivenTake":
+        beat = Beat.of(before.pitched())
+        beat = beat if beat and beat.holds_for(after.pitched()[:_FAR_SIDE]) else None
+        take = GivenTake(before.pitched(), start, stop - start, beat)
         last = np.array([stop + take.begin / STEPS_PER_SECOND - start])
         coming = take.as_heard(self.prepare(after))
         take.given = Given.beyond(coming, np.minimum(last, coming.start.min(initial=np.inf)))
@@ -75,6 +81,7 @@ class GivenTokenizer(PerformanceTokenizer):
 
 class GivenTake(PerformanceTake):
     given = NOTHING
+    pull, spread = 0.12, 0  # this model is told the pulse, and needs less help
 
     def as_heard(self, piece: Piece) -> Piece:
         """On the model's clock, which skips a long silence before the join."""
@@ -89,7 +96,9 @@ class Accompanying(GivenTake):
 
     def __init__(self, melody: Piece) -> None:
         join = max(melody.start[0] - _LEAD_IN, 0)
-        super().__init__(melody[:0], join, melody.duration + _LAST_CHORD - join)
+        beat = Beat.of(melody)  # an accompaniment also plays where the tune does not
+        beat = replace(beat, rarity=0 * beat.rarity) if beat and beat.holds_for(melody) else None
+        super().__init__(melody[:0], join, melody.duration + _LAST_CHORD - join, beat)
         self.given = Given.melody(heard := self.as_heard(melody))
         sounded = chroma(heard, np.arange(0, heard.duration + 3, _FRAME / STEPS_PER_SECOND))
         coming = sliding_window_view(sounded, len(_AHEAD), axis=0) @ _AHEAD

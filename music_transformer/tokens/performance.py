@@ -11,6 +11,7 @@ from music_transformer.midi.parts import melody_part
 from music_transformer.midi.piece import Piece
 from music_transformer.tokens import note_state, performance_echo, performance_events
 from music_transformer.tokens.base import Take, Traits
+from music_transformer.tokens.beat import Beat
 from music_transformer.tokens.flatten import flattened
 from music_transformer.tokens.note_state import NoteState
 from music_transformer.tokens.notes import NoteTokenizer, pack
@@ -78,4 +79,5 @@ class PerformanceTokenizer(NoteTokenizer):
     def take(
         self, primer: Piece, join: float, seconds: float, instruments: Sequence[int] = ()
     ) -> Take:
-        return PerformanceTake(primer.pitched(), join, seconds)
+        notes = primer.pitched()
+        return PerformanceTake(notes, join, seconds, Beat.of(notes))
