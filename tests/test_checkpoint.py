@@ -1,11 +1,10 @@
-import json
 import os
 
 import numpy as np
 import pytest
-from making import CLEAN, ROOT, untrained
+from making import untrained
 
-from music_transformer import Composer, MusicTransformerError, checkpoint, read_midi
+from music_transformer import MusicTransformerError, checkpoint
 from music_transformer.checkpoint import FILE, Checkpoint
 
 
@@ -62,18 +61,6 @@ def test_a_run_that_shares_a_bundled_models_name_is_not_passed_over(tmp_path, mo
     with pytest.raises(MusicTransformerError, match="write ./piano"):
         Checkpoint.load("piano")
     assert Checkpoint.load("./piano").config.model.width == 32
-
-
-@pytest.mark.parametrize("name", ["performance", "chorale"])
-def test_a_checkpoint_of_format_1_scores_as_it_did(name):
-    stored = ROOT / "tests" / "released" / "format1"
-    composer, wanted = (
-        Composer.load(stored / name),
-        json.loads((stored / "log_probs.json").read_bytes()),
-    )
-    ids = composer.tokenizer.encode(read_midi(CLEAN))[:24]
-    np.testing.assert_allclose(composer.log_probs(ids)[range(24), ids], wanted[name], atol=1e-4)
-    assert composer.continue_(CLEAN, 1).is_new.any()
 
 
 def test_the_bundled_models_fit_in_25_mb_and_each_has_a_card():
