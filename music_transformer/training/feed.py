@@ -3,7 +3,7 @@
 import os
 import shutil
 import signal
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,7 +44,7 @@ def _spare_workers(config: Config) -> int:
 
 def feed(
     batches: Batches, device: torch.device, place: Tensor | None = None
-) -> Iterator[dict[str, Tensor]]:
+) -> Generator[dict[str, Tensor], None, None]:
     """The batches after `place`. Each one's own "place" stays on the CPU."""
     training, cuda = batches.config.training, device.type == "cuda"
     workers = training.workers

@@ -1,7 +1,8 @@
 """A training run, as a stream of reports."""
 
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -41,12 +42,25 @@ def train(
     stopping: Callable[[], bool] = bool,
 ) -> Generator[Report, None, None]:
     """Train until the budget is spent, or any rank is `stopping`. Only rank 0 validates."""
-    training, ranks, course = config.training, trainer.ranks, replace(course or Course())
     pieces, held_out = corpus.split(config.data.validation_share)
     require(pieces, "the data has no training pieces")
-    validation = Validation(config, corpus, held_out)
-    batches = Batches(config, corpus, pieces, (training.seed, ranks.rank))
-    source = feed(batches, trainer.device, trainer.place)
+    validation, course = Validation(config, corpus, held_out), replace(course or Course())
+    batches = Batches(config, corpus, pieces, (config.training.seed, trainer.ranks.rank))
+    # Workers ignore SIGTERM, so a process that still had them would wait for ever as it exits.
+    with closing(feed(batches, trainer.device, trainer.place)) as source:
+        yield from _reports(config, corpus, trainer, source, validation, course, stopping)
+
+
+def _reports(
+    config: Config,
+    corpus: Corpus,
+    trainer: Trainer,
+    source: Iterator[dict[str, torch.Tensor]],
+    validation: Validation,
+    course: Course,
+    stopping: Callable[[], bool],
+) -> Iterator[Report]:
+    training, ranks = config.training, trainer.ranks
     step_tokens = training.batch_size * training.segment * training.accumulate * ranks.count
     # Little data is soon learnt by heart, so the best weights are also sought after each pass.
     a_pass = max(_TOKENS_A_NOTE * corpus.notes.sum(), _VALIDATION_COST * validation.tokens)

@@ -1,3 +1,4 @@
+import multiprocessing
 import subprocess
 import sys
 from dataclasses import replace
@@ -121,6 +122,14 @@ def test_a_model_with_an_encoder_begins_as_the_one_that_it_starts_from():
 def test_a_seed_repeats_a_run(songs):
     first, again = (reports(songs, steps=6)[-1].validation_loss for _ in range(2))
     assert first == again != reports(songs, steps=6, seed=1)[-1].validation_loss
+
+
+def test_a_step_that_fails_leaves_no_worker_behind(songs, monkeypatch):
+    monkeypatch.setattr(Trainer, "step", lambda *_: 1 / 0)
+    before = set(multiprocessing.active_children())
+    with pytest.raises(ZeroDivisionError) as failure:  # its traceback keeps the frames alive
+        reports(songs, workers=1)
+    assert set(multiprocessing.active_children()) <= before, failure
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(songs):
