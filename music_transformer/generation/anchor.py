@@ -13,7 +13,8 @@ import numpy as np
 
 from music_transformer.tokens.base import Traits
 
-_SPANS = np.array([250, 4000])  # tokens
+# In tokens. The long average forgets new music slowly, or it would follow the model's own drift.
+_PRIMER_SPANS, _SPANS = np.array([250, 4000]), np.array([250, 40_000])
 _PRIMER_WEIGHT = 10  # a short primer counts this many times over, or the new notes soon outvote it
 _RAREST = 0.004  # added to each share, so that a trait never heard has a finite pull
 _SOUNDING_WEIGHT = 2.0
@@ -26,8 +27,9 @@ class Anchor:
         self.pulls = np.vstack([traits.of_token.T, -_SOUNDING_WEIGHT * (traits.keys_down < 0)])
         self.floors = np.append(np.full(traits.of_token.shape[1], _RAREST), 1)
         self.counts, self.totals = np.zeros((rows, 2, len(self.pulls))), np.full((2, 1), 1e-9)
-        self.sounding = np.full((rows, 1), traits.keys_down[prompt[: -4 * _SPANS[-1]]].sum())
-        self._hear(prompt[None, -4 * _SPANS[-1] :])
+        heard = 4 * _PRIMER_SPANS[-1]
+        self.sounding = np.full((rows, 1), traits.keys_down[prompt[:-heard]].sum())
+        self._hear(prompt[None, -heard:], _PRIMER_SPANS)
         weight = np.clip(_SPANS[-1] / self.totals[1], 1, _PRIMER_WEIGHT)
         self.counts[:, 1] *= weight
         self.totals[1] *= weight
@@ -35,7 +37,7 @@ class Anchor:
     def add(self, tokens: np.ndarray) -> None:
         self.unheard.append(tokens)
         if len(self.unheard) == _EVERY:
-            self._hear(np.array(self.unheard).T)
+            self._hear(np.array(self.unheard).T, _SPANS)
             self.unheard = []
 
     def select(self, rows: np.ndarray) -> Self:
@@ -44,8 +46,8 @@ class Anchor:
         chosen.bias, chosen.unheard = self.bias[rows], [tokens[rows] for tokens in self.unheard]
         return chosen
 
-    def _hear(self, ids: np.ndarray) -> None:
-        weights = np.exp(np.arange(-ids.shape[1], 1) / _SPANS[:, None])
+    def _hear(self, ids: np.ndarray, spans: np.ndarray) -> None:
+        weights = np.exp(np.arange(-ids.shape[1], 1) / spans[:, None])
         changes = self.traits.keys_down[ids]
         sounding = self.sounding + changes.cumsum(axis=1)
         self.sounding = self.sounding + changes.sum(axis=1, keepdims=True)
