@@ -12,7 +12,8 @@ from benchmarks.preparing import preparing, scaling
 from benchmarks.rounding import rounding
 from benchmarks.training import loop, memory, steps
 
-_ALL = steps, memory, loop, sampling, command, endurance, tasks, rounding, preparing, scaling
+# Training goes last, since the memory that it keeps would hide any growth in `endurance`.
+_ALL = endurance, sampling, command, tasks, rounding, preparing, scaling, steps, memory, loop
 PARTS = {part.__name__: part for part in _ALL}
 
 if __name__ == "__main__":

@@ -154,7 +154,7 @@ class Composer:
         composer = self.for_given()
         composer._check_drums(gap.piece)
         if isinstance(tokenizer := composer.tokenizer, GivenTokenizer):
-            take = tokenizer.filling(gap.before, start, stop, gap.after)
+            take: Take = tokenizer.filling(gap.before, start, stop, gap.after)
         else:
             playing = gap.instruments or list(last_parts(gap.before or gap.piece))
             take = tokenizer.take(gap.before, start, stop - start, playing)
