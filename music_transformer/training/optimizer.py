@@ -11,8 +11,8 @@ from music_transformer.config import TrainingConfig
 from music_transformer.nn import MusicTransformer
 
 _MOMENTUM = 0.95
-# a x + b x^3 + c x^5. In turn, they take any x from 0.02 to 1 to within 0.13 of 1. Each is a minimax
-# fit to 1, over the range that the last has left.
+# a x + b x^3 + c x^5. In turn, they take any x from 0.02 to 1 to within 0.13 of 1. Each is a
+# minimax fit to 1, over the range that the last has left.
 _POLYNOMIALS = (6.906, -18.37, 12.834), (3.443, -2.886, 0.667), (2.228, -1.562, 0.385)
 
 
