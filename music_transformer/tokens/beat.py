@@ -44,12 +44,15 @@ class Beat:
         use = np.bincount(lines % _CYCLE, minlength=_CYCLE)
         return cls(origin, pulse, -np.log(np.clip(use / use.max() / _RARE, _RAREST, 1)))
 
+    @classmethod
+    def shared(cls, piece: Piece, other: Piece) -> Self | None:
+        """The beat of `piece`, if `other` keeps to it too."""
+        beat = cls.of(piece)
+        return beat if beat and beat.share_on(other) >= _STEADY else None
+
     def share_on(self, piece: Piece) -> float:
         """Of its strikes."""
         return float(_on_lines(piece.start - self.origin, self.pulse).mean()) if len(piece) else 1
-
-    def holds_for(self, piece: Piece) -> bool:
-        return self.share_on(piece) >= _STEADY
 
     def snapped(self, seconds: np.ndarray) -> np.ndarray:
         """Times that are all but on a line move onto it."""

@@ -70,9 +70,9 @@ class GivenTokenizer(PerformanceTokenizer):
         return Accompanying(self.prepare(melody))
 
     def filling(self, before: Piece, start: float, stop: float, after: Piece) -> "GivenTake":
-        beat = Beat.of(before.pitched())
-        beat = beat if beat and beat.holds_for(after.pitched()[:_FAR_SIDE]) else None
-        take = GivenTake(before.pitched(), start, stop - start, beat)
+        heard = before.pitched()
+        beat = Beat.shared(heard, after.pitched()[:_FAR_SIDE])
+        take = GivenTake(heard, start, stop - start, beat)
         last = np.array([stop + take.begin / STEPS_PER_SECOND - start])
         coming = take.as_heard(self.prepare(after))
         take.given = Given.beyond(coming, np.minimum(last, coming.start.min(initial=np.inf)))
@@ -96,8 +96,8 @@ class Accompanying(GivenTake):
 
     def __init__(self, melody: Piece) -> None:
         join = max(melody.start[0] - _LEAD_IN, 0)
-        beat = Beat.of(melody)  # an accompaniment also plays where the tune does not
-        beat = replace(beat, rarity=0 * beat.rarity) if beat and beat.holds_for(melody) else None
+        if beat := Beat.shared(melody, melody):  # found at its end, and true of all of it
+            beat = replace(beat, rarity=0 * beat.rarity)  # it also plays where the tune does not
         super().__init__(melody[:0], join, melody.duration + _LAST_CHORD - join, beat)
         self.given = Given.melody(heard := self.as_heard(melody))
         sounded = chroma(heard, np.arange(0, heard.duration + 3, _FRAME / STEPS_PER_SECOND))
