@@ -3,41 +3,19 @@
 Decoding is bound by reading the cache, so a quarter of the bytes is about twice as fast.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear
+from torch.nn.functional import pad
 
+from music_transformer.generation.operators import ByteProduct, CachedAttention, Padded
 from music_transformer.nn import KeyValueCache
+from music_transformer.nn.dense import other_scores
+from music_transformer.nn.reach import Reach, Relation
 
-
-class _GroupQueryAttention(torch.autograd.Function):
-    """Appends to the cache and attends. It exists to be exported: tracing needs only its shapes."""
-
-    @staticmethod
-    def forward(ctx: Any, heads: int, *inputs: Tensor) -> tuple[Tensor, ...]:
-        return inputs[0].clone(), inputs[3].clone(), inputs[4].clone()
-
-    @staticmethod
-    def symbolic(graph: Any, heads: int, *inputs: Any) -> tuple[Any, ...]:
-        *sequences, relative, key_step, value_step = inputs
-        absent = graph.op("prim::Constant").setType(torch.OptionalType.ofTensor())
-        outputs = graph.op(
-            "com.microsoft::GroupQueryAttention",
-            *(*sequences, absent, absent, absent, relative, absent, key_step, value_step),
-            num_heads_i=heads,
-            kv_num_heads_i=heads,
-            scale_f=1.0,
-            k_quant_type_s="PER_CHANNEL",
-            v_quant_type_s="PER_CHANNEL",
-            kv_cache_bit_width_i=8,
-            outputs=3,
-        )
-        return tuple(
-            out.setType(inputs[i].type()) for out, i in zip(outputs, (0, 3, 4), strict=True)
-        )
+_HEADS_A_PRODUCT = 4
 
 
 @dataclass(kw_only=True)
@@ -47,6 +25,7 @@ class ByteCache(KeyValueCache):
     # The layers share these two, and so the graph works out its mask and its shapes once.
     index: Tensor  # of this step's tokens
     batch: int
+    heads: int
     key_step: Tensor  # (1, heads, 1, size): the value of one unit, for each channel
     value_step: Tensor
 
@@ -58,17 +37,57 @@ class ByteCache(KeyValueCache):
     ) -> tuple[Tensor, None]:
         last = index[-1:].int().repeat(self.batch)
         slots = torch.tensor(len(self.slots), dtype=torch.int)
+        relative = relative[(None,) * (4 - relative.ndim)]
         inputs = q, k, v, self.keys, self.values, last, slots, relative
-        out, self.keys, self.values = _GroupQueryAttention.apply(
-            int(self.key_step.shape[1]), *inputs, self.key_step, self.value_step
+        out, self.keys, self.values = CachedAttention.apply(
+            self.heads, *inputs, self.key_step, self.value_step
         )
         return out, None
 
-    def table_scores(self, q: Tensor, table: Tensor, biases: Tensor | None, rows: Tensor) -> Tensor:
-        """A head at a time, because only plain matrices get 8-bit weights."""
-        heads, _, size = map(int, table.shape)
-        parts = q[:, None].split([size] * heads, dim=3)
-        scores = [
-            linear(parts[h], table[h], None if biases is None else biases[h]) for h in range(heads)
-        ]
-        return torch.cat(scores, dim=1).gather(3, rows.repeat(self.batch, heads, 1, 1))
+    def relative_scores(
+        self,
+        q: Tensor,
+        table: Tensor,
+        biases: Tensor | None,
+        distance: Tensor,
+        reach: Reach,
+        relations: Sequence[Relation],
+    ) -> Tensor:
+        """The paper's skew: rows of one more than the slots, read as rows of the slots.
+
+        The padding hides what has left the window, and the kernel hides the future.
+        """
+        slots, index = len(self.slots), self.index
+        beyond = slots + 1 - int(table.shape[1])
+        biases = torch.zeros_like(table[..., 0]) if biases is None else biases
+        by_distance = _by_distance(q, pad(table, (0, 0, beyond, 0)))
+        by_distance = by_distance + pad(biases, (beyond, 0), value=-torch.inf)[:, None]
+        none = torch.zeros(2, dtype=torch.long)
+        pads = torch.cat([none, index[:1] - slots, none, slots - 1 - index[-1:]])
+        by_slot = Padded.apply(by_distance.view(self.batch, self.heads, -1), pads)
+        by_slot = by_slot.view(self.batch, self.heads, -1, slots)
+        if reach.depth is None and not relations:
+            return by_slot
+        return by_slot + other_scores(distance, reach, relations, q.dtype)
+
+
+def _by_distance(q: Tensor, table: Tensor) -> Tensor:
+    """Each head's queries times its table, (batch, heads, tokens, distances).
+
+    Only a plain matrix is packed for 8-bit products. So several heads' tables lie in one, and each
+    head has a row of its own that is zero in the others' channels. Zeros cost less than more nodes.
+    """
+    (heads, _, size), scores = map(int, table.shape), []
+    tables = [table[i : i + _HEADS_A_PRODUCT] for i in range(0, heads, _HEADS_A_PRODUCT)]
+    widths = [len(own) * size for own in tables]
+    parts = q[:, None].split(widths, dim=3) if len(widths) > 1 else [q[:, None]]
+    for part, own, width in zip(parts, tables, widths, strict=True):
+        mask = torch.tensor(
+            [[[float(i // size == h) for i in range(width)]] for h in range(len(own))]
+        )
+        matrix = own.transpose(1, 2).reshape(width, -1)
+        steps = matrix.abs().amax(0).clamp(min=1e-20) / 127
+        # Unsigned, since signed bytes overflow the products of processors without VNNI.
+        rounded, zero = (matrix / steps + 128).round().byte(), torch.tensor(128, dtype=torch.uint8)
+        scores.append(ByteProduct.apply(part * mask, rounded, steps, zero))
+    return torch.cat(scores, dim=1) if len(scores) > 1 else scores[0]

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-_BLOCK = 128  # inputs that share a scale
+_BLOCK = 256  # inputs that share a scale
 
 
 def round_matrices(graph: onnx.GraphProto) -> None:

@@ -9,7 +9,7 @@ from music_transformer.config import Layout, ModelConfig
 from music_transformer.tokens.base import Arrays
 
 # Slots of the exported step's cache beyond the window: tokens between two moves of its contents.
-SPARE_SLOTS = 128
+SPARE_SLOTS = 64
 
 
 def input_names(config: ModelConfig, layout: Layout) -> list[str]:

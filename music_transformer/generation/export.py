@@ -75,6 +75,7 @@ class _Step(nn.Module):
             empty.marks,
             index=slots[:0],
             batch=1,
+            heads=keys.shape[1],
             key_step=key_step,
             value_step=value_step,
         )

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -55,15 +56,24 @@ class Graph:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
         options.intra_op_num_threads = _THREADS
-        options.add_session_config_entry("session.dynamic_block_base", "4")  # evens the load
+        # Long enough to span the work between two steps. By default they burn a core for 75 ms.
+        options.add_session_config_entry("session.intra_op.spin_duration_us", "2000")
         self.config = checkpoint.config.model
         self.session = InferenceSession(_exported(checkpoint), options, ["CPUExecutionProvider"])
         inputs = self.session.get_inputs()
-        self.caches = [node for node in inputs if node.name.startswith("cache")]
+        # Caches of one kind share an array: a large one gets huge pages, and moves in one piece.
+        self.caches: dict[tuple[type, tuple[int, ...]], list[str]] = {}
+        for node in inputs:
+            if node.name.startswith("cache"):
+                kind = _DTYPES[node.type], tuple(node.shape[1:])
+                self.caches.setdefault(kind, []).append(node.name)
         self.names = [node.name for node in inputs if not node.name.startswith(("cache", "length"))]
 
     def engine(self) -> "OnnxEngine":
-        buffers = [np.zeros((1, *node.shape[1:]), _DTYPES[node.type]) for node in self.caches]
+        buffers = [
+            np.zeros((len(names), 1, *shape), dtype)
+            for (dtype, shape), names in self.caches.items()
+        ]
         return OnnxEngine(self, buffers, 0)
 
 
@@ -91,29 +101,31 @@ class OnnxEngine(Engine):
 
     def _slide(self) -> None:
         """Move the tokens that are still within the window to the front."""
-        end, kept = int(self.length[0]), self.config.window - 1
-        for buffer in self.buffers:
-            buffer[..., :kept, :] = buffer[..., end - kept : end, :]
+        kept = self.config.window - 1
+        for buffer in self.buffers:  # flat, since NumPy would copy anything else twice
+            flat, gone = buffer.reshape(-1), (self.length.item() - kept) * buffer.shape[-1]
+            flat[:-gone] = flat[gone:]
         self.length[:] = kept
 
     def _bind(self, inputs: Arrays, tokens: int) -> tuple[IOBinding, Arrays, np.ndarray]:
         """Arrays that the runtime reads and writes where they lie. A cache is its own output."""
-        batch, binding = len(self.buffers[0]), self.graph.session.io_binding()
+        batch, binding = len(inputs["ids"]), self.graph.session.io_binding()
         fixed = {name: inputs[name][:, :tokens].copy() for name in self.graph.names}
         logits = np.empty((batch, inputs["allowed"].shape[-1]), np.float32)
         for name, array in (fixed | {"length": self.length}).items():
             binding.bind_ortvalue_input(name, OrtValue.ortvalue_from_numpy(array))
         binding.bind_ortvalue_output("logits", OrtValue.ortvalue_from_numpy(logits))
-        for node, buffer in zip(self.graph.caches, self.buffers, strict=True):
-            value = OrtValue.ortvalue_from_numpy(buffer)
-            binding.bind_ortvalue_input(node.name, value)
-            binding.bind_ortvalue_output(node.name.replace("cache", "written"), value)
+        for name, cache in zip(
+            chain(*self.graph.caches.values()), chain(*self.buffers), strict=True
+        ):
+            value = OrtValue.ortvalue_from_numpy(cache)
+            binding.bind_ortvalue_input(name, value)
+            binding.bind_ortvalue_output(name.replace("cache", "written"), value)
         return binding, fixed, logits
 
     def select(self, rows: np.ndarray) -> Self:
-        return type(self)(
-            self.graph, [buffer[rows] for buffer in self.buffers], int(self.length[0])
-        )
+        buffers = [buffer.take(rows, axis=1) for buffer in self.buffers]
+        return type(self)(self.graph, buffers, self.length.item())
 
     def clear(self) -> None:
         self.length[:] = 0

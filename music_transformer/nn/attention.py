@@ -131,17 +131,17 @@ class Attention(nn.Module):
             chunk = slice(None) if tokens <= CHUNK else slice(start, start + CHUNK)
             queries, own = q[:, chunk], None if marks is None else marks[:, chunk]
             index, distance = cache.place(queries.shape[1], own)
-            depth = index[None] if reach.depth is None else reach.depth[:, chunk].minimum(index)
-            token = (index[:, None] - distance).clamp(min=0)  # the one in each slot
+            depth = None if reach.depth is None else reach.depth[:, chunk]
+            token = index[:, None] - distance.clamp(min=0)  # the one in each slot
             hidden = None if reach.hidden is None else reach.hidden[:, :, chunk]
             if hidden is not None:
                 hidden = hidden.gather(-1, token.expand(*hidden.shape[:2], -1, -1))
             near = replace(reach, depth=depth, hidden=hidden)
             relations = self.relations(queries, own, cache.marks)
-            relative = other_scores(distance, near, relations, q.dtype)
-            if table is not None:
-                rows = reach.rows(distance)
-                relative = relative + cache.table_scores(queries, table, biases, rows)
+            if table is None:
+                relative = other_scores(distance, near, relations, q.dtype)
+            else:
+                relative = cache.relative_scores(queries, table, biases, distance, near, relations)
             out, weights = cache.attend(queries, k[:, chunk], v[:, chunk], index, relative)
             outs.append(out)
             if need_weights and weights is not None:

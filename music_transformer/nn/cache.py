@@ -1,11 +1,19 @@
 """The keys and values of one layer's recent tokens. The caller owns it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from music_transformer.nn.dense import join_heads, split_heads, table_scores, weights_of
+from music_transformer.nn.dense import (
+    join_heads,
+    other_scores,
+    split_heads,
+    table_scores,
+    weights_of,
+)
+from music_transformer.nn.reach import Reach, Relation
 
 # Tokens that are written at once. The ring is this much longer than the window, so a chunk never
 # overwrites a key that its own first query still needs.
@@ -27,13 +35,18 @@ class KeyValueCache:
         return self.length + torch.arange(-tokens, 0, device=self.length.device)
 
     def place(self, tokens: int, marks: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Count in a chunk. Gives each new token's index, and its distance to each slot's."""
+        """Count in a chunk. Gives each new token's index, and its distance to each slot's.
+
+        The distance to a slot that is still empty is negative.
+        """
         size, index = len(self.slots), self.count(tokens)
         own = index[:, None] % size
         if self.marks is not None and marks is not None:
             self.marks.scatter_(1, own.expand_as(marks), marks)
         distance = own - self.slots
-        return index, torch.where(distance < 0, distance + size, distance)
+        return index, torch.where(
+            (distance < 0) & (own < index[:, None]), distance + size, distance
+        )
 
     def attend(
         self, q: Tensor, k: Tensor, v: Tensor, index: Tensor, relative: Tensor
@@ -46,5 +59,15 @@ class KeyValueCache:
         weights = weights_of(q @ self.keys.mT + relative)
         return join_heads(weights @ self.values), weights
 
-    def table_scores(self, q: Tensor, table: Tensor, biases: Tensor | None, rows: Tensor) -> Tensor:
-        return table_scores(split_heads(q, len(table)), table, biases, rows)
+    def relative_scores(
+        self,
+        q: Tensor,
+        table: Tensor,
+        biases: Tensor | None,
+        distance: Tensor,
+        reach: Reach,
+        relations: Sequence[Relation],
+    ) -> Tensor:
+        """All of each slot's score but the product with its key."""
+        scores = table_scores(split_heads(q, len(table)), table, biases, reach.rows(distance))
+        return scores + other_scores(distance, reach, relations, q.dtype)

@@ -1,0 +1,61 @@
+"""Kernels of ONNX Runtime that PyTorch has no name for.
+
+They exist to be exported. Tracing needs only the shapes of their results, so that is all they give.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+class CachedAttention(torch.autograd.Function):
+    """Appends to an 8-bit cache, and attends causally. Gives the output, keys and values."""
+
+    @staticmethod
+    def forward(ctx: Any, heads: int, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return inputs[0].clone(), inputs[3].clone(), inputs[4].clone()
+
+    @staticmethod
+    def symbolic(graph: Any, heads: int, *inputs: Any) -> tuple[Any, ...]:
+        *sequences, relative, key_step, value_step = inputs
+        absent = graph.op("prim::Constant").setType(torch.OptionalType.ofTensor())
+        outputs = graph.op(
+            "com.microsoft::GroupQueryAttention",
+            *(*sequences, absent, absent, absent, relative, absent, key_step, value_step),
+            num_heads_i=heads,
+            kv_num_heads_i=heads,
+            scale_f=1.0,
+            k_quant_type_s="PER_CHANNEL",
+            v_quant_type_s="PER_CHANNEL",
+            kv_cache_bit_width_i=8,
+            outputs=3,
+        )
+        return tuple(
+            out.setType(inputs[i].type()) for out, i in zip(outputs, (0, 3, 4), strict=True)
+        )
+
+
+class ByteProduct(torch.autograd.Function):
+    """`x @ ((matrix - zero) * steps)`, with `x` rounded to 8 bits as it comes."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, matrix: Tensor, steps: Tensor, zero: Tensor) -> Tensor:
+        return x.new_zeros(*x.shape[:-1], matrix.shape[1])
+
+    @staticmethod
+    def symbolic(graph: Any, x: Any, *constants: Any) -> Any:
+        out = graph.op("com.microsoft::DynamicQuantizeMatMul", x, *constants)
+        return out.setType(x.type().with_sizes([None] * x.type().dim()))
+
+
+class Padded(torch.autograd.Function):
+    """`pads` are all the axes' starts and then their ends. They sum to `-cut`."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, pads: Tensor) -> Tensor:
+        return x[..., : pads.sum()].clone()
+
+    @staticmethod
+    def symbolic(graph: Any, x: Any, pads: Any) -> Any:
+        return graph.op("Pad", x, pads)
