@@ -15,7 +15,7 @@ from music_transformer.nn import KeyValueCache
 from music_transformer.nn.dense import other_scores
 from music_transformer.nn.reach import Reach, Relation
 
-_HEADS_A_PRODUCT = 4
+_LARGEST_FACTOR = 63  # more would overflow the 16-bit sums of processors without VNNI
 
 
 @dataclass(kw_only=True)
@@ -74,20 +74,11 @@ class ByteCache(KeyValueCache):
 def _by_distance(q: Tensor, table: Tensor) -> Tensor:
     """Each head's queries times its table, (batch, heads, tokens, distances).
 
-    Only a plain matrix is packed for 8-bit products. So several heads' tables lie in one, and each
-    head has a row of its own that is zero in the others' channels. Zeros cost less than more nodes.
+    Only a plain matrix is packed for 8-bit products. So the heads' tables lie in one, and each head
+    has a row of queries that is zero in the others' channels. The zeros cost less than more nodes.
     """
-    (heads, _, size), scores = map(int, table.shape), []
-    tables = [table[i : i + _HEADS_A_PRODUCT] for i in range(0, heads, _HEADS_A_PRODUCT)]
-    widths = [len(own) * size for own in tables]
-    parts = q[:, None].split(widths, dim=3) if len(widths) > 1 else [q[:, None]]
-    for part, own, width in zip(parts, tables, widths, strict=True):
-        mask = torch.tensor(
-            [[[float(i // size == h) for i in range(width)]] for h in range(len(own))]
-        )
-        matrix = own.transpose(1, 2).reshape(width, -1)
-        steps = matrix.abs().amax(0).clamp(min=1e-20) / 127
-        # Unsigned, since signed bytes overflow the products of processors without VNNI.
-        rounded, zero = (matrix / steps + 128).round().byte(), torch.tensor(128, dtype=torch.uint8)
-        scores.append(ByteProduct.apply(part * mask, rounded, steps, zero))
-    return torch.cat(scores, dim=1) if len(scores) > 1 else scores[0]
+    heads, _, size = map(int, table.shape)
+    matrix = table.transpose(1, 2).reshape(heads * size, -1)
+    steps = matrix.abs().amax(1).clamp(min=1e-20) / _LARGEST_FACTOR
+    own = torch.arange(heads * size) // size == torch.arange(heads)[:, None, None]
+    return ByteProduct.apply(q[:, None] * (own * steps), (matrix / steps[:, None]).round().char())

@@ -37,24 +37,25 @@ class CachedAttention(torch.autograd.Function):
 
 
 class ByteProduct(torch.autograd.Function):
-    """`x @ ((matrix - zero) * steps)`, with `x` rounded to 8 bits as it comes."""
+    """`x @ matrix`, for a matrix of signed bytes, with `x` rounded to 8 bits as it comes."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, matrix: Tensor, steps: Tensor, zero: Tensor) -> Tensor:
+    def forward(ctx: Any, x: Tensor, matrix: Tensor) -> Tensor:
         return x.new_zeros(*x.shape[:-1], matrix.shape[1])
 
     @staticmethod
-    def symbolic(graph: Any, x: Any, *constants: Any) -> Any:
-        out = graph.op("com.microsoft::DynamicQuantizeMatMul", x, *constants)
+    def symbolic(graph: Any, x: Any, matrix: Any) -> Any:
+        one = graph.op("Constant", value_t=torch.ones(1))
+        out = graph.op("com.microsoft::DynamicQuantizeMatMul", x, matrix, one)
         return out.setType(x.type().with_sizes([None] * x.type().dim()))
 
 
 class Padded(torch.autograd.Function):
-    """`pads` are all the axes' starts and then their ends. They sum to `-cut`."""
+    """Zeros added at each axis's start, and then at each one's end. A negative count cuts."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, pads: Tensor) -> Tensor:
-        return x[..., : pads.sum()].clone()
+        return x.new_zeros((torch.tensor(x.shape) + pads.view(2, -1).sum(0)).tolist())
 
     @staticmethod
     def symbolic(graph: Any, x: Any, pads: Any) -> Any:
