@@ -34,6 +34,16 @@ class Block(NamedTuple):
         strides = by_distance.stride(0), self.distances - 1, 1
         return by_distance.as_strided((len(by_distance), *self.shape), strides, self.shape[0] - 1)
 
+    def by_distance(self, by_key: Tensor) -> Tensor:
+        """The other way round, with zeros at the dots."""
+        lanes, queries, keys = by_key.shape
+        spread = by_key.new_empty(lanes, queries, self.distances)
+        # A contiguous view leaves only the first row's start and the last one's end unwritten.
+        for dots in (spread[:, 0], spread[:, -1]) if self.distances == keys + 1 else (spread,):
+            dots.zero_()
+        self.by_key(spread).copy_(by_key)
+        return spread
+
 
 def blocks_of(queries: int, keys: int, reach: Reach, size: int) -> Iterator[Block]:
     """The queries are the last of the keys."""

@@ -4,16 +4,16 @@ from making import shaken
 from torch.testing import assert_close
 
 from music_transformer import MusicTransformerError
-from music_transformer.nn import MultiHeadAttention, RelativeGlobalAttention, blocked
+from music_transformer.nn import MultiHeadAttention, RelativeGlobalAttention, blocked, tiles
 from music_transformer.nn.relative import WIDEST_PITCH, WIDEST_TIME
 
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     """Several blocks in a short sequence, some with kept weights and some without."""
-    monkeypatch.setitem(blocked.BLOCK, "cpu", 4)
+    monkeypatch.setattr(tiles, "CPU_BLOCKS", (4, 4))
     monkeypatch.setattr(blocked, "KEPT_KEYS", 6)
-    monkeypatch.setattr(blocked, "GROUP_SCORES", 100)  # from one lane at a time to all of them
+    monkeypatch.setattr(tiles, "TILE_SCORES", 100)  # from one lane at a time to all of them
 
 
 def oracle(layer, x, hidden=None, depth=None, marks=None):
