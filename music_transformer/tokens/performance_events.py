@@ -25,23 +25,24 @@ def encode(notes: Piece) -> np.ndarray:
     pitch, level, on = notes.pitch, (notes.velocity - 1) // 4, to_steps(notes.start)
     # One key cannot sound twice: a strike ends the note before, and replaces it within a step.
     off = np.minimum(np.maximum(to_steps(notes.end), on + 1), next_of_same(pitch, on))
-    heard = off > on
-    pitch, level, on, off = pitch[heard], level[heard], on[heard], off[heard].astype(np.int64)
+    if not (heard := off > on).all():
+        pitch, level, on, off = pitch[heard], level[heard], on[heard], off[heard]
 
-    steps = np.stack([on, off], axis=1).ravel()
-    order = np.argsort(steps, kind="stable")
-    event = np.stack([pitch, OFF + pitch], axis=1).ravel()[order]
-    change = np.where(np.diff(level, prepend=-1) != 0, VELOCITY + level, 0)
-    velocity = np.stack([change, 0 * change], axis=1).ravel()[order]
-    wait = np.diff(steps[order], prepend=0)
+    steps, event, velocity = np.zeros((3, 2 * len(on)), np.int64)
+    steps[::2], steps[1::2], event[::2], event[1::2] = on, off, pitch, OFF + pitch
+    velocity[::2] = (VELOCITY + level) * (np.diff(level, prepend=-1) != 0)
+    ranked = np.sort(steps << 32 | np.arange(len(steps)))  # a stable argsort is far slower
+    order, wait = ranked & (2**32 - 1), np.diff(ranked >> 32, prepend=0)
+    event, velocity = event.take(order), velocity.take(order)
 
     # Each event is written as: whole seconds, the rest of the wait, a velocity, the event itself.
-    shifts = -(-wait // LONGEST_SHIFT)
-    ends = np.cumsum(shifts + (velocity > 0) + 1)
-    ids = np.full(ends.max(initial=0), VELOCITY - 1)
-    ids[ends - 1] = event
-    ids[ends[velocity > 0] - 2] = velocity[velocity > 0]
-    ids[(ends - 2 - (velocity > 0))[wait > 0]] = SHIFT + (wait[wait > 0] - 1) % LONGEST_SHIFT
+    # One that lacks a part writes it in its own place, and then over it.
+    seconds, changes = (wait - 1) // LONGEST_SHIFT, velocity > 0
+    places = np.cumsum(seconds + changes + 2) - 1
+    ids = np.full(places.max(initial=-1) + 1, VELOCITY - 1)
+    ids[places - (changes + 1) * (wait > 0)] = SHIFT - 1 + wait - seconds * LONGEST_SHIFT
+    ids[places - changes] = velocity
+    ids[places] = event
     return ids
 
 

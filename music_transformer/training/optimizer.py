@@ -1,8 +1,9 @@
 """Muon for the blocks' matrices, AdamW for the rest, and their schedule."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import reduce
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from music_transformer.config import TrainingConfig
 from music_transformer.nn import MusicTransformer
 
 _MOMENTUM = 0.95
+_CACHED_VALUES = 2**20  # for each thread of a CPU, at a time
 # a x + b x^3 + c x^5. In turn, they take any x from 0.02 to 1 to within 0.13 of 1. Each is a
 # minimax fit to 1, over the range that the last has left.
 _POLYNOMIALS = (6.906, -18.37, 12.834), (3.443, -2.886, 0.667), (2.228, -1.562, 0.385)
@@ -35,44 +37,83 @@ def orthogonalised(x: Tensor) -> Tensor:
     return x @ product if tall else product @ x
 
 
+def _tiles(x: Tensor, shape: tuple[int, int]) -> Tensor:
+    """A view of a matrix as (down, across, *shape)."""
+    return x.unflatten(1, (-1, shape[1])).unflatten(0, (-1, shape[0])).transpose(1, 2)
+
+
 class Muon(torch.optim.Optimizer):
     """`torch.optim.Muon`, with a cheaper orthogonalisation, batched, and a choice of precision.
 
-    PyTorch's always works in bf16, which a processor without it emulates very slowly. A step
-    overwrites the gradients.
+    PyTorch's always works in bf16, which a processor without it emulates very slowly. A matrix in
+    `tiles` is orthogonalised in parts of that shape. A step overwrites the gradients.
     """
 
     _step_supports_amp_scaling = True  # so GradScaler does not wait to learn of an overflow
 
     def __init__(
-        self, matrices: Iterable[Tensor], lr: float, weight_decay: float, precision: torch.dtype
+        self,
+        matrices: Iterable[Tensor],
+        lr: float,
+        weight_decay: float,
+        precision: torch.dtype,
+        tiles: Mapping[Tensor, tuple[int, int]] | None = None,
     ) -> None:
-        by_shape = defaultdict(list)
+        by_shape = defaultdict(list)  # a stored run has its momenta in this order
         for matrix in matrices:
             by_shape[matrix.shape].append(matrix)
         groups = [{"params": group} for group in by_shape.values()]
         super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
         self.precision = torch.bfloat16 if precision == torch.bfloat16 else torch.float32
+        self.tiles = tiles or {}
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            matrices, rate = group["params"], group["lr"]
-            rows, columns = matrices[0].shape
-            for matrix in matrices:
+            by_tile = defaultdict(list)
+            for matrix in group["params"]:
+                by_tile[self.tiles.get(matrix, matrix.shape)].append(matrix)
                 if not self.state[matrix]:
                     self.state[matrix]["momentum"] = torch.zeros_like(matrix)
-            momenta = [self.state[matrix]["momentum"] for matrix in matrices]
-            gradients = [matrix.grad for matrix in matrices]
-            if hasattr(self, "found_inf"):  # under GradScaler, what overflowed counts as zero
-                gradients = [gradient.nan_to_num_(0, 0, 0) for gradient in gradients]
-            torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
-            torch._foreach_lerp_(gradients, momenta, _MOMENTUM)  # Nesterov's look ahead
-            update = gradients[0].new_empty(len(matrices), rows, columns, dtype=self.precision)
-            torch._foreach_copy_(update.unbind(), gradients)
-            torch._foreach_copy_(gradients, orthogonalised(update).unbind())
-            torch._foreach_mul_(matrices, 1 - rate * group["weight_decay"])
-            torch._foreach_add_(matrices, gradients, alpha=-rate * max(1, rows / columns) ** 0.5)
+            for tile, matrices in by_tile.items():
+                fitting = max(_CACHED_VALUES // matrix.numel(), 1) * torch.get_num_threads()
+                together = fitting if matrix.is_cpu else len(matrices)
+                for i in range(0, len(matrices), together):
+                    self._move(matrices[i : i + together], tile, group["lr"], group["weight_decay"])
+
+    def _move(self, matrices: list[Any], tile: tuple[int, int], rate: float, decay: float) -> None:
+        momenta = [self.state[matrix]["momentum"] for matrix in matrices]
+        gradients = [matrix.grad for matrix in matrices]
+        if hasattr(self, "found_inf"):  # under GradScaler, what overflowed counts as zero
+            gradients = [gradient.nan_to_num_(0, 0, 0) for gradient in gradients]
+        torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+        torch._foreach_lerp_(gradients, momenta, _MOMENTUM)  # Nesterov's look ahead
+        tiled = [_tiles(gradient, tile) for gradient in gradients]
+        update = tiled[0].new_empty(len(tiled), *tiled[0].shape, dtype=self.precision)
+        torch._foreach_copy_(update.unbind(), tiled)
+        torch._foreach_copy_(tiled, orthogonalised(update.flatten(0, 2)).view_as(update).unbind())
+        torch._foreach_mul_(matrices, 1 - rate * decay)
+        unit_rows = (max(tile) / matrices[0].shape[1]) ** 0.5  # gives the rows a mean square of 1
+        torch._foreach_add_(matrices, gradients, alpha=-rate * unit_rows)
+
+
+def _parts(model: MusicTransformer) -> dict[Tensor, tuple[int, int]]:
+    """Attention's matrices go head by head, and the others in halves of their shorter side.
+
+    That trains as well as whole matrices do, for a quarter of the arithmetic.
+    """
+    parts = {}
+    for layer in model.stack.modules():
+        if isinstance(layer, nn.Linear):
+            rows, columns = layer.weight.shape
+            if min(rows, columns) % 2 == 0:
+                parts[layer.weight] = (
+                    (rows // 2, columns) if rows <= columns else (rows, columns // 2)
+                )
+    for own in model.stack.attentions():
+        size, layers = own.d // own.h, (m for m in own.children() if isinstance(m, nn.Linear))
+        parts |= {m.weight: (own.d, size) if m is own.output else (size, own.d) for m in layers}
+    return parts
 
 
 def make_optimizers(
@@ -83,7 +124,9 @@ def make_optimizers(
     adam = torch.optim.AdamW(rest, config.adam_rate, (0.9, 0.95), weight_decay=0, fused=True)
     optimizers: list[torch.optim.Optimizer] = [adam]
     if config.optimizer == "muon":
-        optimizers.append(Muon(matrices, config.muon_rate, config.weight_decay, precision))
+        optimizers.append(
+            Muon(matrices, config.muon_rate, config.weight_decay, precision, _parts(model))
+        )
     else:
         adam.add_param_group({"params": matrices, "weight_decay": config.weight_decay})
     for optimizer in optimizers:
