@@ -1,36 +1,19 @@
-"""Rounding an ONNX graph's matrices to 8 bits.
+"""The linear layers of the exported step, with their weights in 8 bits."""
 
-ONNX Runtime's own quantiser configures the root logger when it is imported, and has one block size.
-"""
+from torch import Tensor, nn
+from torch.nn.functional import pad
 
-import numpy as np
-import onnx
-from onnx import helper, numpy_helper
+from music_transformer.generation.operators import BlockProduct
 
 _BLOCK = 256  # inputs that share a scale
 
 
-def round_matrices(graph: onnx.GraphProto) -> None:
-    """Turn each MatMul by a constant matrix into a MatMulNBits."""
-    constants = {tensor.name: tensor for tensor in graph.initializer}
-    for i, node in enumerate(graph.node):
-        matrix = constants.get(node.input[1]) if node.op_type == "MatMul" else None
-        if matrix is None or len(matrix.dims) != 2:
-            continue
-        inputs, outputs = matrix.dims
-        block = min(_BLOCK, max(1 << (inputs - 1).bit_length(), 32))
-        padded = np.pad(numpy_helper.to_array(matrix).T, ((0, 0), (0, -inputs % block)))
-        blocks = padded.reshape(outputs, -1, block)
-        scales = np.abs(blocks).max(axis=2, initial=1e-20) / np.float32(127)
-        rounded = (np.rint(blocks / scales[..., None]) + 128).astype(np.uint8)
-        names = [f"bytes{i}", f"scales{i}"]
-        graph.initializer.extend(map(numpy_helper.from_array, (rounded, scales), names))
-        sizes = {"K": inputs, "N": outputs, "bits": 8, "block_size": block, "accuracy_level": 4}
-        sources = [node.input[0], *names]
-        node.CopyFrom(
-            helper.make_node("MatMulNBits", sources, node.output, domain="com.microsoft", **sizes)
-        )
-    used = {name for node in graph.node for name in node.input}
-    for tensor in constants.values():
-        if tensor.name not in used:
-            graph.initializer.remove(tensor)
+def rounded_linear(layer: nn.Linear, x: Tensor) -> Tensor:
+    """The rounding is traced too, and the runtime works it out once."""
+    inputs, outputs = layer.in_features, layer.out_features
+    block = min(_BLOCK, max(1 << (inputs - 1).bit_length(), 32))
+    blocks = pad(layer.weight, (0, -inputs % block)).view(outputs, -1, block)
+    scales = blocks.abs().amax(2).clamp(min=1e-20) / 127
+    rounded = (blocks / scales[..., None] + 128).round().byte()
+    out = BlockProduct.apply(x, rounded, scales, inputs, outputs, block)
+    return out if layer.bias is None else out + layer.bias

@@ -1,24 +1,27 @@
-"""The model's own cached step, exported to ONNX with 8-bit weights and an 8-bit cache."""
+"""The model's own cached step, exported to ONNX with 8-bit weights and an 8-bit cache.
+
+Run as a module, it renews the bundled models' recipes.
+"""
 
 import io
+import lzma
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from functools import partial
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from music_transformer.checkpoint import Checkpoint
+from music_transformer.checkpoint import BUNDLED, Checkpoint, bundled_names
 from music_transformer.config import Config
 from music_transformer.datasets.batches import Excerpt
 from music_transformer.generation.byte_cache import ByteCache
-from music_transformer.generation.byte_weights import round_matrices
+from music_transformer.generation.byte_weights import rounded_linear
 from music_transformer.generation.engine import SPARE_SLOTS, input_names
+from music_transformer.generation.steps import RECIPE, recipe_name
 from music_transformer.midi.piece import Piece
 from music_transformer.nn import KeyValueCache, MusicTransformer
 from music_transformer.tokens import make_tokenizer
@@ -53,6 +56,9 @@ class _Step(nn.Module):
         slots = torch.arange(model.config.window + SPARE_SLOTS)
         self.caches = [self._in_bytes(layer, slots) for layer in roomy]
         self.register_buffer("slots", slots)
+        for layer in model.modules():
+            if isinstance(layer, nn.Linear):
+                layer.forward = partial(rounded_linear, layer)  # type: ignore[method-assign]
 
     @staticmethod
     def _resized(layer: KeyValueCache, slots: int) -> KeyValueCache:
@@ -104,7 +110,10 @@ class _Step(nn.Module):
 
 
 def export(checkpoint: Checkpoint) -> bytes:
-    """Its axes "batch" and "tokens" are free. Each input `cacheN` comes back as `writtenN`."""
+    """A recipe: it names the checkpoint's weights, and does not hold them.
+
+    Its axes "batch" and "tokens" are free. Each input `cacheN` comes back as `writtenN`.
+    """
     calibration = _calibration(checkpoint.config)
     step = _Step(checkpoint.build().requires_grad_(False), calibration).eval()
     inputs = [calibration[name][:, :3] for name in step.names]
@@ -122,21 +131,22 @@ def export(checkpoint: Checkpoint) -> bytes:
             output_names=["logits", *written],
             dynamic_axes=axes,
             opset_version=18,
+            do_constant_folding=False,
+            keep_initializers_as_inputs=True,  # or equal weights would be merged
             dynamo=False,  # the newer exporter takes ten times as long, and a user is waiting
         )
-    model = _folded(traced.getvalue())
-    round_matrices(model.graph)
+    model = onnx.load_from_string(traced.getvalue())
+    del model.graph.input[len(inputs) + 1 + len(buffers) :], model.graph.value_info[:]
+    for tensor in model.graph.initializer:
+        if tensor.name.removeprefix("model.") in checkpoint.weights:
+            onnx.external_data_helper.set_external_data(tensor, "checkpoint")
+            tensor.ClearField("raw_data")
     return model.SerializeToString()
 
 
-def _folded(traced: bytes) -> onnx.ModelProto:
-    """With its constants worked out, and what the layers have in common done once."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.log_severity_level = 3
-    with TemporaryDirectory() as folder:
-        options.optimized_model_filepath = str(path := Path(folder, "step.onnx"))
-        onnxruntime.InferenceSession(
-            traced, options, ["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"]
-        )
-        return onnx.load(path)
+if __name__ == "__main__":
+    for name in bundled_names():
+        checkpoint = Checkpoint.load(BUNDLED / name)
+        for old in (BUNDLED / name).glob(f"*{RECIPE}"):
+            old.unlink()
+        (BUNDLED / name / recipe_name(checkpoint)).write_bytes(lzma.compress(export(checkpoint)))

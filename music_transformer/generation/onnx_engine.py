@@ -1,10 +1,7 @@
-"""Decoding with ONNX Runtime. Torch is imported only to export a checkpoint, the first time."""
+"""Decoding with ONNX Runtime."""
 
-import hashlib
 import os
-from contextlib import suppress
 from itertools import chain
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -13,40 +10,16 @@ from onnxruntime import InferenceSession, IOBinding, OrtValue
 
 from music_transformer.checkpoint import Checkpoint
 from music_transformer.generation.engine import SPARE_SLOTS, Engine
+from music_transformer.generation.steps import step_of
 from music_transformer.machine import usable_cores
-from music_transformer.storage import cache_folder, write_atomically
 from music_transformer.tokens.base import Arrays
 
 # The tiled attention kernel is a tenth slower for single queries, and this is its only switch.
 os.environ.setdefault("ORT_GQA_DISABLE_FLASH_ATTENTION", "1")
 
 _DTYPES = {"tensor(int8)": np.int8, "tensor(float)": np.float32, "tensor(int64)": np.int64}
-_KEPT_EXPORTS = 16
 _CHUNK = 64
 _THREADS = min(usable_cores(), 4)  # a step's products are too small to share among more
-
-
-def _exported(checkpoint: Checkpoint) -> bytes:
-    """A cached export is named after all that went into it, and ends in its own checksum."""
-    package = Path(__file__).parents[1]
-    sources = sorted([*package.glob("nn/*.py"), *package.glob("generation/*.py")])
-    key = hashlib.sha256((checkpoint.fingerprint() + onnxruntime.__version__).encode())
-    for source in sources:
-        key.update(source.read_bytes())
-    name = f"{key.hexdigest()[:32]}.step"
-    with suppress(OSError):
-        stored = (cache_folder("exports") / name).read_bytes()
-        if hashlib.sha256(stored[:-32]).digest() == stored[-32:]:
-            return stored[:-32]
-    from music_transformer.generation.export import export
-
-    data = export(checkpoint)
-    with suppress(OSError):  # with no room for a cache, the next run exports again
-        folder = cache_folder("exports")
-        write_atomically(folder / name, data + hashlib.sha256(data).digest())
-        for old in sorted(folder.glob("*.step"), key=lambda p: p.stat().st_mtime)[:-_KEPT_EXPORTS]:
-            old.unlink()
-    return data
 
 
 class Graph:
@@ -59,7 +32,7 @@ class Graph:
         # Long enough to span the work between two steps. By default they burn a core for 75 ms.
         options.add_session_config_entry("session.intra_op.spin_duration_us", "2000")
         self.config = checkpoint.config.model
-        self.session = InferenceSession(_exported(checkpoint), options, ["CPUExecutionProvider"])
+        self.session = InferenceSession(step_of(checkpoint), options, ["CPUExecutionProvider"])
         inputs = self.session.get_inputs()
         # Caches of one kind share an array: a large one gets huge pages, and moves in one piece.
         self.caches: dict[tuple[type, tuple[int, ...]], list[str]] = {}

@@ -50,6 +50,21 @@ class ByteProduct(torch.autograd.Function):
         return out.setType(x.type().with_sizes([None] * x.type().dim()))
 
 
+class BlockProduct(torch.autograd.Function):
+    """`linear(x, (blocks - 128) * scales)`, for bytes of (outputs, blocks, block)."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, blocks: Tensor, scales: Tensor, *sizes: int) -> Tensor:
+        return x.new_zeros(*x.shape[:-1], len(blocks))
+
+    @staticmethod
+    def symbolic(graph: Any, *arguments: Any) -> Any:
+        x, blocks, scales, inputs, outputs, block = arguments
+        sizes = {"K_i": inputs, "N_i": outputs, "block_size_i": block, "bits_i": 8}
+        out = graph.op("com.microsoft::MatMulNBits", x, blocks, scales, **sizes, accuracy_level_i=4)
+        return out.setType(x.type().with_sizes([None] * (x.type().dim() - 1) + [outputs]))
+
+
 class Padded(torch.autograd.Function):
     """Zeros added at each axis's start, and then at each one's end. A negative count cuts."""
 

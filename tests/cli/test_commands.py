@@ -219,6 +219,12 @@ def test_help_and_usage_errors_do_not_import_torch(line):
     assert not imports_torch(*line.split())
 
 
+def test_a_bundled_model_needs_no_torch_even_the_first_time(monkeypatch):
+    monkeypatch.setenv("MUSIC_TRANSFORMER_CACHE", "empty")
+    assert not imports_torch("generate.py", "--seconds", 2)
+    assert len(list(Path("empty", "exports").iterdir())) == 1
+
+
 def test_generating_imports_torch_only_until_the_model_has_been_exported():
     untrained(window=12).save(Path("new"))
     arguments = "generate.py", "--checkpoint", "new", "--seconds", 2, "--seed", 0

@@ -77,7 +77,9 @@ def _steps(composer, ids):
 @pytest.mark.parametrize(
     "options",
     [
+        {},
         {"local_block": 8, "gates": True, "norm": "post", "max_distance": 5},
+        {"relative_bias": False, "heads": 1},
         {"attention": "absolute", "positions": "learned", "note_state": False},
         {"tokenizer": "chorale", "voice_labels": True, "relative_pitch_time": True},
     ],
@@ -90,7 +92,7 @@ def test_the_exported_engine_follows_the_model(options):
     assert np.abs(_steps(fast, ids) - _steps(exact, ids)).sum(axis=1).max() < 0.05
 
 
-@pytest.mark.parametrize("module", ["onnx_engine", "export"])
+@pytest.mark.parametrize("module", ["onnx_engine", "export", "steps"])
 def test_the_runtime_is_told_to_send_no_telemetry_before_it_is_imported(module):
     watch = f"""
 import os, sys
