@@ -1,10 +1,14 @@
-"""On a folder of band songs: what each tokenizer keeps, and how `band` goes on from halfway."""
+"""On a folder of band songs: what each tokenizer keeps, and how well and fast `band` goes on."""
 
 from argparse import ArgumentParser
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks.generating import run_generate
+from benchmarks.measure import seconds
 from music_transformer import BandTokenizer, Composer, Piece, read_midi
 from music_transformer.config import DataConfig, TokenizerConfig
 from music_transformer.datasets.packing import open_corpus
@@ -51,10 +55,23 @@ def halfway(files: list[Path]) -> None:
         )
 
 
+def speed(files: list[Path]) -> None:
+    """The whole `generate.py` process, for a minute after half a minute."""
+    with TemporaryDirectory() as folder:
+        out = Path(folder, "out.mid")
+        for file in files:
+            options = {"primer": file, "primer_seconds": 30, "seconds": 60, "seed": 0, "out": out}
+            taken = seconds(partial(run_generate, folder, checkpoint="band", **options))
+            notes = (read_midi(out).start >= min(read_midi(file).duration, 30)).sum()
+            print(f"{file.name}: {notes} notes, at {60 / taken:.1f} times real time")
+
+
 if __name__ == "__main__":
     parser = ArgumentParser(prog="python -m benchmarks.bands", description=__doc__)
     parser.add_argument("folder", type=Path, help="the folder that `band` was trained on")
     folder = parser.parse_args().folder
     corpus = open_corpus(DataConfig(), TokenizerConfig("remi"), folder)
     round_trips([read_midi(folder / name) for name in corpus.names])
-    halfway([folder / corpus.names[i] for i in corpus.split(DataConfig().validation_share)[1][:10]])
+    held_out = [folder / corpus.names[i] for i in corpus.split(DataConfig().validation_share)[1]]
+    halfway(held_out[:10])
+    speed(held_out[:10])

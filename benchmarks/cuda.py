@@ -69,7 +69,7 @@ def rows(device: torch.device, batch: int = 8, length: int = 2048) -> Iterator[R
         for name, speed in zip(("blocked", "fused"), ours, strict=True):
             yield Row(f"Step, width {width}, {name}; dense skew", speed, dense, "tokens/s")
     if find_spec("transformers"):
-        yield from sampling(None, device.type)
+        yield from sampling(None, device.type, rounds=3)
     yield against("FlexAttention", flex(length, device))  # last, since compiling it is slow
 
 

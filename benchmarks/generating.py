@@ -5,11 +5,12 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
-from statistics import median
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from time import perf_counter
 
+import numpy as np
 import psutil
 import torch
 
@@ -55,39 +56,53 @@ def _gpt2_seconds(width: int, window: int, rows: int, device: str) -> Callable[[
     return timed
 
 
-def sampling(_: Path | None, device: str = "cpu") -> Iterator[Row]:
-    for width in WIDTHS:
-        for window in (512, 1024):
-            configs = [shape(width, window, echo=echo) for echo in (False, True)]
-            checkpoints = [Checkpoint.of(random_model(config), config) for config in configs]
-            sessions = [Composer(checkpoint, device).session(seed=0) for checkpoint in checkpoints]
-            for session in sessions:
-                session.sample(window)
-            for rows in (1, 8):
-                jobs = [partial(session.fork(rows).sample, NEW_TOKENS) for session in sessions]
-                gpt2 = _gpt2_seconds(width, window, rows, device)
-                rounds = 5 if rows == 1 else 3
-                times = [(*race(*jobs, rounds=2, warm=0), gpt2()) for _ in range(rounds)]
-                *ours, peer = (rows * NEW_TOKENS / median(t) for t in zip(*times, strict=True))
-                what = f"Sampling, width {width}, window {window}, batch {rows}"
-                yield Row(f"{what}; GPT-2", ours[0], peer, "tokens/s")
-                yield Row(f"{what}, with echoes; GPT-2", ours[1], peer, "tokens/s")
+def _sampling_timers(device: str) -> Iterator[tuple[str, int, list[Callable[[], float]]]]:
+    """Each case's name, its rows, and the timers of ours, ours with echoes and GPT-2."""
+    for width, window in product(WIDTHS, (512, 1024)):
+        configs = [shape(width, window, echo=echo) for echo in (False, True)]
+        checkpoints = [Checkpoint.of(random_model(config), config) for config in configs]
+        sessions = [Composer(checkpoint, device).session(seed=0) for checkpoint in checkpoints]
+        for session in sessions:
+            session.sample(window)
+        for rows in (1, 8):
+            ours = [partial(seconds, partial(s.fork(rows).sample, NEW_TOKENS)) for s in sessions]
+            what = f"Sampling, width {width}, window {window}, batch {rows}"
+            yield what, rows, [*ours, _gpt2_seconds(width, window, rows, device)]
+
+
+def sampling(_: Path | None, device: str = "cpu", rounds: int = 9) -> Iterator[Row]:
+    """Every round goes through all the cases, so that a busy minute does not fall on one."""
+    cases = list(_sampling_timers(device))
+    times = [[[timer() for timer in timers] for *_, timers in cases] for _ in range(rounds)]
+    for (what, rows, _timers), medians in zip(cases, np.median(times, axis=0), strict=True):
+        plain, echoing, peer = rows * NEW_TOKENS / medians
+        yield Row(f"{what}; GPT-2", plain, peer, "tokens/s")
+        yield Row(f"{what}, with echoes; GPT-2", echoing, peer, "tokens/s")
+
+
+def run_generate(cache: Path | str, **options: object) -> None:
+    line = [sys.executable, str(ROOT / "scripts" / "generate.py")]
+    line += [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    environment = os.environ | {"MUSIC_TRANSFORMER_CACHE": str(cache)}
+    subprocess.run(line, check=True, capture_output=True, env=environment)
 
 
 def command(_: Path | None) -> Iterator[Row]:
     """With the bundled model. Each timing has a seed of its own, since some music is denser."""
     with TemporaryDirectory() as folder:
-        seeds, hour = iter(range(100)), Path(folder, "hour.mid")
+        seeds, hour, copy = iter(range(100)), Path(folder, "hour.mid"), Path(folder, "copy")
 
         def generate(primer: Path, length: int, out: Path = Path(folder, "out.mid")) -> None:
-            options = {"primer": primer, "seconds": length, "seed": next(seeds), "out": out}
-            line = [sys.executable, str(ROOT / "scripts" / "generate.py")]
-            line += [f"--{name}={value}" for name, value in options.items()]
-            cache = os.environ | {"MUSIC_TRANSFORMER_CACHE": folder}
-            subprocess.run(line, check=True, capture_output=True, env=cache)
+            run_generate(folder, primer=primer, seconds=length, seed=next(seeds), out=out)
 
-        first = seconds(partial(generate, PRIMER, 60))
+        def afresh(checkpoint: Path | str) -> None:
+            options = {"primer": PRIMER, "seconds": 60, "out": Path(folder, "out.mid")}
+            run_generate(mkdtemp(dir=folder), checkpoint=checkpoint, seed=next(seeds), **options)
+
+        Checkpoint.load("piano").at_temperature(1.001).save(copy)  # no recipe fits these weights
+        first, foreign = race(partial(afresh, "piano"), partial(afresh, copy), rounds=5, warm=0)
         yield Row("60 s of music; generate.py, the very first run", 60_000, first * 1000, "ms")
+        yield Row("60 s of music; a copied checkpoint's first use", 60_000, foreign * 1000, "ms")
         long = seconds(partial(generate, PRIMER, 3600, hour))
         short, late = race(
             partial(generate, PRIMER, 60), partial(generate, hour, 60), rounds=7, warm=0

@@ -51,7 +51,7 @@ def steps(_: Path | None) -> Iterator[Row]:
         for batch, length in ((2, 2048), (8, 512)):
             for precision in ("bf16", "fp32"):
                 jobs = (bare_step(width, batch, length, precision, k) for k in (None, dense_skew))
-                ours, peer = race(*jobs, rounds=5 if width == WIDTHS[0] else 2)
+                ours, peer = race(*jobs, rounds=5 if width == WIDTHS[0] else 3)
                 what = f"Step, width {width}, {batch} × {length}, {precision}; dense skew"
                 yield Row(what, batch * length / ours, batch * length / peer, "tokens/s")
 
@@ -94,7 +94,7 @@ def loop(maestro: Path | None) -> Iterator[Row]:
         for length in (2048, 512):
             jobs = [stepper(shape(width, length, echo=echo)) for echo in (False, True)]
             jobs.append(bare_step(width, 4096 // length, length, "auto"))
-            plain, echoing, bare = race(*jobs, rounds=7 if width == WIDTHS[0] else 3, warm=1)
+            plain, echoing, bare = race(*jobs, rounds=11 if length == 2048 else 21, warm=2)
             what = f"Training loop, width {width}, {4096 // length} × {length}"
             yield Row(f"{what}; bare step", 4096 / plain, 4096 / bare, "tokens/s")
             yield Row(f"{what}, with echoes; bare step", 4096 / echoing, 4096 / bare, "tokens/s")

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from music_transformer.config import DataConfig, require_choice
 from music_transformer.midi.piece import Piece
 from music_transformer.tokens.band_encoding import encode
-from music_transformer.tokens.band_events import METRES, SCHEMES, TEMPOS, Kind, events_of
+from music_transformer.tokens.band_events import KINDS, METRES, SCHEMES, TEMPOS, Kind, events_of
 from music_transformer.tokens.band_state import BandState, layout_of
 from music_transformer.tokens.band_take import BandTake
 from music_transformer.tokens.base import Lesson, State, Take, Tokenizer
@@ -32,14 +32,14 @@ class BandTokenizer(Tokenizer):
 
     @property
     def names(self) -> list[str]:
-        def name(kind: Kind, value: int) -> str:
+        def name(kind: int, value: int) -> str:
             if kind == Kind.METRE:
                 return "metre: {}/{}".format(*METRES[value])
-            word = kind.name.lower().replace("_", " ")
+            word = KINDS[kind].lower().replace("_", " ")
             shown = round(TEMPOS[value]) if kind == Kind.TEMPO else value
             return word if kind in (Kind.BAR, Kind.START, Kind.END) else f"{word}: {shown}"
 
-        return list(map(name, map(Kind, self.events.kind), self.events.value.tolist()))
+        return list(map(name, self.events.kind.tolist(), self.events.value.tolist()))
 
     def encode(self, piece: Piece) -> np.ndarray:
         return encode(self.scheme, piece)
@@ -60,7 +60,7 @@ class BandTokenizer(Tokenizer):
         ids, events = self.unpack(columns), self.events
         used, table = np.unique(ids), np.arange(len(events))
 
-        def move(widest: int, *kinds: Kind) -> None:
+        def move(widest: int, *kinds: int) -> None:
             own, whole = used[events.kind[used] == kinds[0]], events[kinds[0]]
             if len(own):
                 low, high = (

@@ -1,7 +1,10 @@
-"""From a piece to band events, through MidiTok, which is imported late because it loads torch."""
+"""From a piece to band events, through MidiTok, which is imported late because that is slow."""
 
 import math
+import sys
 from functools import cache
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -22,7 +25,7 @@ _KINDS = {
 }
 
 
-def _value(kind: Kind, text: str) -> int:
+def _value(kind: int, text: str) -> int:
     if kind in (Kind.LENGTH, Kind.SHIFT):
         beats, parts, resolution = map(int, text.split("."))
         return beats * STEPS + parts * STEPS // resolution
@@ -34,11 +37,21 @@ def _value(kind: Kind, text: str) -> int:
     return 0 if kind == Kind.BAR else int(text)
 
 
+def _without_torch() -> ModuleType:
+    """MidiTok leaves out its PyTorch data sets, which take a second, if they cannot be imported."""
+    if (name := "miditok.pytorch_data") in sys.modules:
+        return import_module("miditok")
+    sys.modules[name] = None  # type: ignore[assignment]
+    try:
+        return import_module("miditok")
+    finally:
+        sys.modules.pop(name, None)
+
+
 @cache
 def miditok_for(scheme: str) -> tuple[Any, np.ndarray]:
     """MidiTok's tokenizer, set to lose nothing that we can hold, and our id for each of its."""
-    import miditok
-
+    miditok = _without_torch()
     config = miditok.TokenizerConfig(
         special_tokens=["PAD"],
         pitch_range=(0, 127),

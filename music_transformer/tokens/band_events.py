@@ -5,7 +5,6 @@ checkpoint means. A tick is a 96th of a quarter note, and a step a 24th of the m
 """
 
 from dataclasses import dataclass, replace
-from enum import IntEnum
 from functools import cache
 
 import numpy as np
@@ -27,11 +26,15 @@ TEMPOS = np.geomspace(30, 480, 97)  # 24 to a doubling, and 120 among them
 VELOCITIES = np.linspace(0, 127, 33, dtype=int)[1:]
 INSTRUMENTS = 129  # rows of a table by instrument, where DRUMS, as -1, is the last
 
-Kind = IntEnum(
-    "Kind",
-    "PITCH DRUM VELOCITY PROGRAM TEMPO METRE LENGTH BAR POSITION SHIFT OFF DRUM_OFF START END",
-    start=0,
-)
+
+class Kind:
+    """Plain numbers, since NumPy takes ten times as long to compare an array with an enum."""
+
+    PITCH, DRUM, VELOCITY, PROGRAM, TEMPO, METRE, LENGTH = range(7)
+    BAR, POSITION, SHIFT, OFF, DRUM_OFF, START, END = range(7, 14)
+
+
+KINDS = {kind: name for name, kind in vars(Kind).items() if name.isupper()}
 _VALUES = {
     **dict.fromkeys([Kind.PITCH, Kind.DRUM, Kind.OFF, Kind.DRUM_OFF], range(128)),
     **dict.fromkeys([Kind.BAR, Kind.START, Kind.END], range(1)),
@@ -67,11 +70,11 @@ class Events:
     def __len__(self) -> int:
         return len(self.kind)
 
-    def __getitem__(self, kind: Kind) -> slice:
+    def __getitem__(self, kind: int) -> slice:
         return self.slices[kind]
 
-    def has(self, kind: Kind) -> bool:
-        return self[kind].stop > self[kind].start
+    def has(self, kind: int) -> bool:
+        return self.slices[kind].stop > self.slices[kind].start
 
     @property
     def origin(self) -> np.ndarray:
@@ -146,8 +149,8 @@ def place_of(walk: np.ndarray) -> np.ndarray:
 
 @cache
 def events_of(scheme: str) -> Events:
-    values = [() if kind in _ABSENT[scheme] else _VALUES[kind] for kind in Kind]
+    values = [() if kind in _ABSENT[scheme] else _VALUES[kind] for kind in KINDS]
     bounds = np.cumsum([0, *map(len, values)]).tolist()
-    kinds = np.repeat(np.arange(len(Kind)), np.diff(bounds))
+    kinds = np.repeat(np.arange(len(KINDS)), np.diff(bounds))
     flat = np.array([value for each in values for value in each])
     return Events(kinds, flat, tuple(map(slice, bounds, bounds[1:])))

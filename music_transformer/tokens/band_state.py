@@ -1,6 +1,7 @@
 """The note state of band events, and their grammar."""
 
 from functools import cache
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from music_transformer.tokens.band_events import (
     ID,
     INSTRUMENT,
     INSTRUMENTS,
+    KINDS,
     TICKS,
     Events,
     Kind,
@@ -27,8 +29,11 @@ _AGES = int(_AGE[-1]) + 1
 _NEVER = -2 * _OLDEST
 _NOTE_KINDS = Kind.PITCH, Kind.DRUM, Kind.VELOCITY, Kind.LENGTH, Kind.OFF, Kind.DRUM_OFF
 _ECHO, _RECENCY, _INTERVAL, _CLASS, _MOVE, _BUCKETS = np.cumsum(
-    [1, 4 * len(Kind), _AGES * len(Kind), 2 * _LEAP + 1, _AGES, 4 * band.STEPS + 1]
+    [1, 4 * len(KINDS), _AGES * len(KINDS), 2 * _LEAP + 1, _AGES, 4 * band.STEPS + 1]
 ).tolist()
+_KEYS = np.arange(128)
+_INTERVALS = (_INTERVAL + _LEAP + (_KEYS - _KEYS[:, None]).clip(-_LEAP, _LEAP)).astype(np.int16)
+_CLASSES, _CLASS_OF_KEY = _CLASS + _AGE, _KEYS % 12
 
 
 def layout_of(events: Events) -> Layout:
@@ -57,10 +62,22 @@ def _may_follow(events: Events) -> np.ndarray:
         Kind.VELOCITY: [Kind.LENGTH] if lengths else onward,
         **dict.fromkeys([Kind.TEMPO, Kind.LENGTH, Kind.OFF, Kind.DRUM_OFF, Kind.END], onward),
     }
-    table = np.stack([[np.isin(events.kind, rules[kind])] * 2 for kind in Kind])
+    table = np.stack([[np.isin(events.kind, rules[kind])] * 2 for kind in KINDS])
     table[:, 0] &= ~np.isin(events.kind, (Kind.DRUM, Kind.DRUM_OFF))
     table[:, 1] &= ~np.isin(events.kind, (Kind.PITCH, Kind.OFF))
     return table
+
+
+class _ByToken(NamedTuple):
+    of_note: np.ndarray  # whether its recency is that within one instrument
+    recency: np.ndarray  # its kind's first bucket
+    vote: np.ndarray
+
+    @classmethod
+    @cache
+    def of(cls, events: Events) -> Self:
+        kind = events.kind.astype(np.int16)
+        return cls(np.isin(kind, _NOTE_KINDS), _RECENCY + kind * _AGES, _ECHO + 4 * kind)
 
 
 def _accumulated(
@@ -82,7 +99,7 @@ class BandState(State):
     """
 
     def __init__(self, events: Events, echo: bool) -> None:
-        self.events, self.echo = events, echo
+        self.events, self.echo, self.tables = events, echo, _ByToken.of(events)
         self.moment = events.origin[None]  # the last column of the walk
         self.count = np.zeros(1, np.int64)
         # The tick at which each token was last seen: with each instrument, and then with any.
@@ -137,29 +154,27 @@ class BandState(State):
     def _read(self, row: int, ids: np.ndarray) -> Arrays:
         events, (walk, pitch, past) = self.events, self._advance(row, ids)
         clock, instrument, place = walk[CLOCK], walk[INSTRUMENT], band.place_of(walk)
-        ticks, (key, change) = clock.astype(np.int32), self._keys(ids)
+        ticks, tables = clock.astype(np.int32), self.tables
         seen = _accumulated(np.maximum, self.seen[row, -1], ids, ticks)
         struck = np.minimum(ticks[:, None] - seen[:, events[Kind.PITCH]], _OLDEST)
         held = np.zeros((len(ids), 128), bool)
         for number in set(instrument.tolist()):
             own = (instrument == number).nonzero()[0]
             mine = _accumulated(np.maximum, self.seen[row, number + 1], ids[own], ticks[own])
-            for kind in _NOTE_KINDS:
-                seen[own, events[kind]] = mine[:, events[kind]]
+            seen[own] = np.where(tables.of_note, mine, seen[own])
             if events.has(Kind.OFF):
-                held[own] = _accumulated(np.add, self.held[row, number], key[own], change[own]) > 0
+                held[own] = _accumulated(np.add, self.held[row, number], *self._keys(ids[own])) > 0
 
-        kinds, steps = events.kind.astype(np.int16), place // band.step_of(walk)
+        steps = place // (step := band.step_of(walk))
         buckets = np.zeros((len(ids), 3, len(events)), np.int16)
-        buckets[:, 0] = _RECENCY + kinds * _AGES + _AGE.take(ticks[:, None] - seen, mode="clip")
-        leaps = np.minimum(np.maximum(np.arange(128) - pitch[:, None], -_LEAP), _LEAP)
+        buckets[:, 0] = tables.recency + _AGE.take(ticks[:, None] - seen, mode="clip")
         by_class = struck[:, :120].reshape(-1, 10, 12).min(axis=1)
-        buckets[:, 1, events[Kind.PITCH]] = _INTERVAL + _LEAP + leaps
-        buckets[:, 2, events[Kind.PITCH]] = _CLASS + _AGE[by_class][:, np.arange(128) % 12]
+        buckets[:, 1, events[Kind.PITCH]] = _INTERVALS.take(pitch, axis=0)
+        buckets[:, 2, events[Kind.PITCH]] = _CLASSES.take(by_class.take(_CLASS_OF_KEY, axis=1))
         allowed = _may_follow(events)[events.kind[walk[ID]], (instrument == DRUMS).astype(int)]
         if events.has(Kind.BAR):
             move = events.value[events[Kind.POSITION]] - steps[:, None]
-            inside = move * band.step_of(walk)[:, None] < (band.bar_of(walk) - place)[:, None]
+            inside = move * step[:, None] < (band.bar_of(walk) - place)[:, None]
             allowed[:, events[Kind.POSITION]] &= (move >= 0) & inside
             buckets[:, 1, events[Kind.POSITION]] = _MOVE + np.minimum(abs(move), 4 * band.STEPS)
         else:  # where in the beat a shift would land
@@ -170,7 +185,7 @@ class BandState(State):
 
         labels = [np.minimum(place // 4, _PLACES - 1), steps % band.STEPS, instrument + 1, pitch]
         if self.echo:
-            votes = np.zeros((len(ids), len(events)), np.int16) + _ECHO + 4 * kinds
+            votes = tables.vote[None].repeat(len(ids), axis=0)
             for which, (likeness, token) in enumerate(self._echoes(past, pitch)):
                 votes[np.arange(len(ids)), token] += 1 << which
                 labels += [likeness, token]

@@ -23,6 +23,7 @@ MOST_INSTRUMENTS = 8  # where the model chooses them
 MOST_KEYS = 8  # that one instrument strikes at once
 _CALL = 6  # nats at most, one for each quarter note of rest beyond four
 _KNOWN_FROM, _BEYOND = 32, 5  # notes that show an instrument's compass, and semitones outside it
+_DRUMS_FIRST = np.arange(DRUMS, 128)  # the instruments, in the order of their tokens
 
 
 def _compasses(primer: Piece) -> np.ndarray:
@@ -58,14 +59,14 @@ class BandTake(Take):
 
         chosen = list(instruments) or list(last_parts(primer))
         self.needed = len(instruments) or min(2, len(chosen))
-        self.chosen = np.isin(np.arange(DRUMS, 128), chosen) | (not chosen)
+        self.chosen = np.isin(_DRUMS_FIRST, chosen) | (not chosen)
         self.most = len(chosen) or MOST_INSTRUMENTS
         self.keys = _compasses(primer)
         lately = primer.tempo.quarters(primer.release) * TICKS > (
             self.origin * TICKS + begin - LONGEST_WAIT
         )
         playing = list(instruments) or primer.instrument[lately]
-        self.playing = self.chosen & np.isin(np.arange(DRUMS, 128), playing)
+        self.playing = self.chosen & np.isin(_DRUMS_FIRST, playing)
 
     def _opening(self, ids: np.ndarray) -> int:
         """The tokens up to the first tempo, which a blank primer has too."""
@@ -77,7 +78,8 @@ class BandTake(Take):
         played = state.seen[:, :-1, self.events[Kind.VELOCITY]].max(axis=2)
         rest = state.moment[:, CLOCK, None] - np.maximum(played, self.begin - LONGEST_WAIT)
         bias = np.zeros((len(rest), len(self.events)))
-        bias[:, self.events[Kind.PROGRAM]] = self.playing * (rest / TICKS - 4).clip(0, _CALL)
+        call = np.minimum(np.maximum(rest / TICKS - 4, 0), _CALL)
+        bias[:, self.events[Kind.PROGRAM]] = self.playing * call
         return bias
 
     def restrict(self, allowed: np.ndarray, state: State) -> np.ndarray:
@@ -91,10 +93,13 @@ class BandTake(Take):
         events, moment, seen = self.events, state.moment[row], state.seen[row]
         clock, kind = moment[CLOCK], events.kind[moment[ID]]
         allowed[events[Kind.TEMPO]] = False
-        metre = self.metres[self.changes.searchsorted(clock, side="right") - 1]
-        allowed[events[Kind.METRE]] &= (events.value[events[Kind.METRE]] == metre) & (
-            kind == Kind.BAR
-        )
+        if kind == Kind.BAR:
+            metre = self.metres[self.changes.searchsorted(clock, side="right") - 1]
+            allowed[events[Kind.METRE]] &= events.value[events[Kind.METRE]] == metre
+            return
+        allowed[events[Kind.METRE]] = False
+        if kind not in (Kind.PROGRAM, Kind.METRE) and not allowed[events[Kind.PROGRAM]].any():
+            return  # within a note
         keys = slice(events[Kind.PITCH].start, events[Kind.DRUM].stop)
         played = seen[:-1, events[Kind.VELOCITY]].max(axis=1)  # when each instrument last struck
         present, overdue = played >= self.begin, self._overdue(state, row)
@@ -112,10 +117,10 @@ class BandTake(Take):
             welcome[: number + 1] = False
             welcome[number + 1] &= len(struck) < MOST_KEYS and free.any()
         if kind == Kind.PROGRAM:
-            allowed[keys] &= free & ~np.tile(state.held[row, number] > 0, 2)
+            allowed[keys] &= free & np.concatenate([state.held[row, number] <= 0] * 2)
             allowed[keys] &= welcome[number + 1] and not overdue[number + 1]
-        elif allowed[events[Kind.PROGRAM]].any() or kind == Kind.METRE:
-            holding = np.roll(state.held[row].any(axis=1), 1) & (clock >= self.begin)
+        else:
+            holding = state.held[row].any(axis=1)[_DRUMS_FIRST] & (clock >= self.begin)
             overdue &= holding
             allowed[events[Kind.PROGRAM]] &= overdue if overdue.any() else welcome | holding
             may_wait = not overdue.any() or not allowed[events[Kind.PROGRAM]].any()

@@ -38,22 +38,23 @@ def echoes(
 def _totals(symbols: np.ndarray, count: int, span: int, slack: int) -> np.ndarray:
     """The score of each lag from `slack + 1`, (..., count, lags), newest first."""
     *batch, length = symbols.shape
-    rows, lags = count + span - 1, min(HORIZON, length) + 2 * slack
+    rows, lags = count + span, min(HORIZON, length) + 2 * slack
     back = np.full((*batch, rows + lags), -1, symbols.dtype)
     back[..., :length] = symbols[..., : -rows - lags - 1 : -1]
     size, own = back.itemsize, back[..., :rows, None]
     # earlier[..., row, lag] is back[..., row + lag + 1]. `as_strided` is slower to call.
     earlier = np.ndarray((*batch, rows, lags), back.dtype, back, size, (*back.strides, size))
-    near = (earlier == np.where(own < 0, -2, own)).view(np.uint8)
-    run = near[..., slack : lags - slack]
+    # NumPy is far quicker on one long row. What spills from row to row is cut off at the end.
+    near = (earlier == own - (own < 0)).view(np.uint8).reshape(*batch, -1)
+    run = near[..., slack : rows * lags - slack]
     for rest in reversed(range(slack)):
         near = near[..., :-2] | near[..., 1:-1] | near[..., 2:]
         run = run + near[..., rest : near.shape[-1] - rest]
-    total, length = run[..., :count, :], 1
-    while length < span:  # add the agreement of the last 2, the last 4, the last 8 ...
-        run, length = run[..., :-length, :] + run[..., length:, :], 2 * length
-        total = total + run[..., :count, :]
-    return total
+    total, step = run[..., : count * lags], lags
+    while step < span * lags:  # add the agreement of the last 2, the last 4, the last 8 ...
+        run, step = run[..., :-step] + run[..., step:], 2 * step
+        total = total + run[..., : count * lags]
+    return total.reshape(*batch, count, lags)[..., : lags - 2 * slack]
 
 
 def ragged(rows: Iterable[np.ndarray]) -> np.ndarray:

@@ -219,9 +219,10 @@ def test_help_and_usage_errors_do_not_import_torch(line):
     assert not imports_torch(*line.split())
 
 
-def test_a_bundled_model_needs_no_torch_even_the_first_time(monkeypatch):
+@pytest.mark.parametrize("name", ["piano", "band"])
+def test_a_bundled_model_needs_no_torch_even_the_first_time(monkeypatch, name):
     monkeypatch.setenv("MUSIC_TRANSFORMER_CACHE", "empty")
-    assert not imports_torch("generate.py", "--seconds", 2)
+    assert not imports_torch("generate.py", "--checkpoint", name, "--seconds", 2)
     assert len(list(Path("empty", "exports").iterdir())) == 1
 
 

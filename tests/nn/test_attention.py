@@ -91,6 +91,17 @@ def test_masks_padding_depth_and_marks_equal_the_double_loop(bidirectional, need
     assert_same_with_gradients(layer, x, out, wanted)
 
 
+@pytest.mark.parametrize("scores", [1, 70, 200, 10**6])
+def test_heads_and_rows_that_tiles_share_unevenly_equal_the_dense_path(monkeypatch, scores):
+    monkeypatch.setattr(tiles, "TILE_SCORES", scores)
+    layer = shaken(RelativeGlobalAttention(3, 12, 7, pitch_time=True).double(), 0.3)
+    x = torch.randn(3, 11, 12, dtype=torch.double, requires_grad=True)
+    given = {"depth": torch.randint(9, (3, 11)), "marks": torch.randint(200, (3, 11, 2))}
+    mask = torch.rand(3, 3, 11, 11) < 0.3
+    outs = (layer(x, mask, need_weights=dense, **given)[0] for dense in (False, True))
+    assert_same_with_gradients(layer, x, *outs)
+
+
 def test_weights_come_only_on_request():
     layer, x = make()
     assert layer(x)[1] is None

@@ -10,17 +10,18 @@ from making import CLEAN, GIVEN, ROOT, SMALL, shaken, small_config, tune_bytes, 
 from safetensors.torch import load_file
 from torch.testing import assert_close
 
-from music_transformer import Composer, MusicTransformerError, read_midi
+from music_transformer import Composer, MusicTransformerError, PerformanceTokenizer, read_midi
 from music_transformer.checkpoint import Checkpoint
 from music_transformer.datasets.batches import Batches
 from music_transformer.datasets.packing import open_corpus
 from music_transformer.evaluation.loss import excerpt, token_losses
 from music_transformer.hardware import choose_precision
+from music_transformer.nn import MusicTransformer
 from music_transformer.tokens.given import Given
 from music_transformer.tokens.given_state import GivenState
 from music_transformer.training.feed import feed
 from music_transformer.training.loop import train
-from music_transformer.training.optimizer import Muon, orthogonalised, rate_share
+from music_transformer.training.optimizer import Muon, make_optimizers, orthogonalised, rate_share
 from music_transformer.training.ranks import Ranks
 from music_transformer.training.trainer import Trainer
 
@@ -179,6 +180,29 @@ def test_muon_takes_the_steps_of_pytorchs_but_for_the_orthogonalising(monkeypatc
             optimizer.step()
     for one, other, before in zip(ours, theirs, start, strict=True):
         assert (one - other).norm() < 1e-3 * (other - before).norm()
+
+
+@pytest.mark.parametrize("attention", ["relative", "absolute"])
+def test_muon_moves_each_heads_part_as_if_it_were_a_matrix_of_its_own(attention):
+    config = small_config(attention=attention, feed_forward=96)
+    model = MusicTransformer(config.model, PerformanceTokenizer().layout)
+    block, size = model.stack.blocks[0], config.model.width // config.model.heads
+    cuts = dict.fromkeys(block.attention.children(), (size, 0))
+    cuts |= {block.attention.output: (size, 1), block.fc[0]: (config.model.width // 2, 1)}
+    for parameter in model.parameters():
+        parameter.data.zero_()
+        parameter.grad = torch.randn_like(parameter)
+    wanted = {
+        layer: torch.cat(
+            [orthogonalised(x[None])[0] for x in layer.weight.grad.split(*cut)], cut[1]
+        )
+        for layer, cut in cuts.items()
+    }
+    make_optimizers(model, config.training, torch.float32)[1].step()
+    for layer, direction in wanted.items():
+        step = -layer.weight / config.training.muon_rate
+        assert torch.cosine_similarity(step.flatten(), direction.flatten(), 0) > 0.999
+        assert 0.7 < step.square().sum(1).mean() < 1.3
 
 
 def test_the_rate_rises_stays_and_falls_to_zero():
