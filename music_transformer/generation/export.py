@@ -4,8 +4,8 @@ Run as a module, it renews the bundled models' recipes.
 """
 
 import io
-import lzma
 import warnings
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -147,6 +147,7 @@ def export(checkpoint: Checkpoint) -> bytes:
 if __name__ == "__main__":
     for name in bundled_names():
         checkpoint = Checkpoint.load(BUNDLED / name)
+        recipe = zlib.compress(export(checkpoint), 9)
         for old in (BUNDLED / name).glob(f"*{RECIPE}"):
             old.unlink()
-        (BUNDLED / name / recipe_name(checkpoint)).write_bytes(lzma.compress(export(checkpoint)))
+        (BUNDLED / name / recipe_name(checkpoint)).write_bytes(recipe)

@@ -5,7 +5,7 @@ bundled models come with theirs. The runtime then rounds the weights, and the re
 """
 
 import hashlib
-import lzma
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,12 +17,12 @@ from music_transformer.checkpoint import BUNDLED, Checkpoint
 from music_transformer.storage import cache_folder, write_atomically
 
 RECIPE = ".recipe"
-_EXPORTING = "byte_cache", "byte_weights", "engine", "export", "operators"
+_EXPORTING = "byte_cache", "byte_weights", "engine", "export", "operators", "steps"
 _KEPT_STEPS = 16
 
 
 def recipe_name(checkpoint: Checkpoint) -> str:
-    """After all that goes into it, so that none is used once the model's code has changed."""
+    """After the weights and the traced code, so that none is used once either has changed."""
     package, key = Path(__file__).parents[1], hashlib.sha256(checkpoint.fingerprint().encode())
     exporting = (package / "generation" / f"{name}.py" for name in _EXPORTING)
     for source in *sorted(package.glob("nn/*.py")), *exporting:
@@ -39,7 +39,7 @@ def step_of(checkpoint: Checkpoint) -> bytes:
         if hashlib.sha256(stored[:-32]).digest() == stored[-32:]:
             return stored[:-32]
     if bundled := next(BUNDLED.glob(f"*/{recipe}"), None):
-        data = _filled(lzma.decompress(bundled.read_bytes()), checkpoint)
+        data = _filled(zlib.decompress(bundled.read_bytes()), checkpoint)
     else:
         from music_transformer.generation.export import export
 

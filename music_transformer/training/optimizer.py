@@ -76,8 +76,8 @@ class Muon(torch.optim.Optimizer):
                 if not self.state[matrix]:
                     self.state[matrix]["momentum"] = torch.zeros_like(matrix)
             for tile, matrices in by_tile.items():
-                fitting = max(_CACHED_VALUES // matrix.numel(), 1) * torch.get_num_threads()
-                together = fitting if matrix.is_cpu else len(matrices)
+                fitting = max(_CACHED_VALUES // matrices[0].numel(), 1) * torch.get_num_threads()
+                together = fitting if matrices[0].is_cpu else len(matrices)
                 for i in range(0, len(matrices), together):
                     self._move(matrices[i : i + together], tile, group["lr"], group["weight_decay"])
 
