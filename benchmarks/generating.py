@@ -102,9 +102,7 @@ def command(_: Path | None) -> Iterator[Row]:
         Checkpoint.load("piano").at_temperature(1.001).save(copy)  # no recipe fits these weights
         first, foreign = race(partial(afresh, "piano"), partial(afresh, copy), rounds=5, warm=0)
         yield Row("60 s of music; generate.py, the very first run", 60_000, first * 1000, "ms")
-        yield Row(
-            "60 s of music; first use of a checkpoint from elsewhere", 60_000, foreign * 1000, "ms"
-        )
+        yield Row("60 s of music; an unexported checkpoint", 60_000, foreign * 1000, "ms")
         long = seconds(partial(generate, PRIMER, 3600, hour))
         short, late = race(
             partial(generate, PRIMER, 60), partial(generate, hour, 60), rounds=7, warm=0
