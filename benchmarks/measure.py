@@ -1,8 +1,9 @@
 """What the benchmarks share: the shapes, the clock and a row of the table."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 
 import torch
@@ -27,6 +28,11 @@ class Row:
 
 
 HEADER = "| What | Ours | Against | Unit | Ratio |\n|---|--:|--:|---|--:|"
+
+
+def show(part: Callable[[Path | None], Iterable[Row]], maestro: Path | None) -> None:
+    for row in part(maestro):
+        print(row, flush=True)
 
 
 def shape(width: int, window: int, note_state: bool = True, echo: bool = False) -> Config:
