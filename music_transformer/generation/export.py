@@ -101,7 +101,7 @@ class _Step(nn.Module):
                 index=index,
                 batch=inputs[0].shape[0],
                 slots=self.slots,
-                **{name: next(rest) for name in self.buffers_of(layer)},
+                **{name: next(rest) for name in self.buffers_of(layer)},  # type: ignore[arg-type]
             )
             for layer in self.caches
         ]

@@ -43,7 +43,7 @@ class Graph:
         self.names = [node.name for node in inputs if not node.name.startswith(("cache", "length"))]
 
     def engine(self) -> "OnnxEngine":
-        buffers = [
+        buffers: list[np.ndarray] = [
             np.zeros((len(names), 1, *shape), dtype)
             for (dtype, shape), names in self.caches.items()
         ]

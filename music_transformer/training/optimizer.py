@@ -100,7 +100,7 @@ class Muon(torch.optim.Optimizer):
 def _parts(model: MusicTransformer) -> dict[Tensor, tuple[int, int]]:
     """Attention's matrices go head by head, and the others in halves of their shorter side.
 
-    That trains as well as whole matrices do, for about a third of the arithmetic.
+    That trains as well as whole matrices do, for a quarter of the arithmetic.
     """
     parts = {}
     for layer in model.stack.modules():
