@@ -18,7 +18,6 @@ from music_transformer.tokens.base import Arrays
 os.environ.setdefault("ORT_GQA_DISABLE_FLASH_ATTENTION", "1")
 
 _DTYPES = {"tensor(int8)": np.int8, "tensor(float)": np.float32, "tensor(int64)": np.int64}
-_CHUNK = 64
 _THREADS = min(usable_cores(), 4)  # a step's products are too small to share among more
 
 
@@ -58,7 +57,7 @@ class OnnxEngine(Engine):
 
     def run(self, inputs: Arrays) -> np.ndarray:
         batch, total = inputs["ids"].shape
-        chunk = _CHUNK if batch == 1 else 1  # the kernel takes a batch one token at a time
+        chunk = SPARE_SLOTS if batch == 1 else 1  # the kernel takes a batch one token at a time
         for start in range(0, total, chunk):
             tokens = min(chunk, total - start)
             if self.length[0] + tokens > self.config.window + SPARE_SLOTS:
