@@ -3,7 +3,7 @@
 defaults:
   - every_setting
   - tokenizer: null
-  - data: folder
+  - data: null
   - training: default
   - model: tiny
   - _self_

@@ -12,6 +12,9 @@ from torch.testing import assert_close
 
 from music_transformer.checkpoint import Checkpoint
 from music_transformer.cli import follow
+from music_transformer.cli.job import resumed_config
+from music_transformer.cli.settings import presets, read_config
+from music_transformer.training.course import Course
 from music_transformer.training.run import STATE, Saved, claim
 from music_transformer.training.trainer import Trainer
 
@@ -158,3 +161,13 @@ def test_two_processes_cannot_share_a_run(songs, capsys):
     with claim(Path("run")):
         assert command("train", "--resume", "--out", "run", "--minutes", 1) == 1
     assert "in use by another" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "preset",
+    [f"{group}={name}" for group in ("data", "tokenizer", "training") for name in presets(group)]
+    + ["model=chorales"],
+)
+def test_a_run_of_any_preset_resumes_with_its_own_settings(preset):
+    config = read_config([preset, "training.steps=10"])
+    assert resumed_config(config, Course(), [], None)[0] == config
