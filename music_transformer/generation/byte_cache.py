@@ -25,9 +25,12 @@ class ByteCache(KeyValueCache):
     # The layers share these two, and so the graph works out its mask and its shapes once.
     index: Tensor  # of this step's tokens
     batch: int
-    heads: int
     key_step: Tensor  # (1, heads, 1, size): the value of one unit, for each channel
     value_step: Tensor
+
+    @property
+    def heads(self) -> int:
+        return int(self.key_step.shape[1])
 
     def count(self, tokens: int) -> Tensor:
         return self.index

@@ -81,7 +81,6 @@ class _Step(nn.Module):
             empty.marks,
             index=slots[:0],
             batch=1,
-            heads=keys.shape[1],
             key_step=key_step,
             value_step=value_step,
         )
@@ -101,7 +100,7 @@ class _Step(nn.Module):
                 index=index,
                 batch=inputs[0].shape[0],
                 slots=self.slots,
-                **{name: next(rest) for name in self.buffers_of(layer)},  # type: ignore[arg-type]
+                **{name: next(rest) for name in self.buffers_of(layer)},
             )
             for layer in self.caches
         ]
