@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from music_transformer.midi.audio import render
 from music_transformer.midi.piece import Piece
-from music_transformer.midi.plot import piano_roll, png_of
 from music_transformer.midi.reading import read_midi
+from music_transformer.render.audio import render
+from music_transformer.render.plot import piano_roll, png_of
 from music_transformer.storage import write_atomically
 
 if TYPE_CHECKING:

@@ -128,7 +128,7 @@ def _check(args: Namespace) -> None:
         flag, task = name.replace("_", "-"), "--melody" if args.melody else "--infill"
         require(getattr(args, name) is None, f"--{flag} is for continuing, and not for {task}")
     if args.soundfont:
-        from music_transformer.midi.audio import read_soundfont
+        from music_transformer.render.audio import read_soundfont
 
         require(args.audio, "--soundfont needs --audio")
         read_soundfont(args.soundfont)

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from music_transformer.composition import Composition
-from music_transformer.midi.audio import render
-from music_transformer.midi.plot import piano_roll
+from music_transformer.render.audio import render
+from music_transformer.render.plot import piano_roll
 from music_transformer.studio.desk import Song
 
 LONGEST_PLAYED, _AROUND = 600, 8  # seconds

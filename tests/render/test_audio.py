@@ -6,8 +6,8 @@ import pytest
 from making import CASES, CLEAN, band_bytes, midi_bytes, note
 
 from music_transformer import MusicTransformerError, read_midi
-from music_transformer.midi.audio import read_soundfont, render
-from music_transformer.midi.plot import piano_roll
+from music_transformer.render.audio import read_soundfont, render
+from music_transformer.render.plot import piano_roll
 
 
 def heard(data, soundfont=None):

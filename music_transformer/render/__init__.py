@@ -1,0 +1,1 @@
+"""Music as sound and as pictures."""

@@ -1,0 +1,1 @@
+"""Key, chords, pulse and bar lines, worked out from notes. No tokens and no torch."""
