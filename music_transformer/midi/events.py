@@ -23,7 +23,7 @@ SYSEX, ESCAPE, META = 0xF0, 0xF7, 0xFF
 TRACK_NAME, END_OF_TRACK, TEMPO, METRE = 0x03, 0x2F, 0x51, 0x58
 VOLUME, EXPRESSION, SUSTAIN, SOSTENUTO = 7, 11, 64, 66
 ALL_SOUND_OFF, RESET_CONTROLLERS, ALL_NOTES_OFF = 120, 121, 123
-DRUM_CHANNEL, NO_BEND = 9, (0, 0x40)
+CHANNELS, DRUM_CHANNEL, NO_BEND = 16, 9, (0, 0x40)
 
 # `a` and `b` are the data bytes, and `a` is a meta event's type. `payload` indexes
 # MidiFile.payloads for meta and system-exclusive events.

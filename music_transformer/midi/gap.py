@@ -8,7 +8,7 @@ import numpy as np
 from music_transformer.config import require
 from music_transformer.midi import events as midi
 from music_transformer.midi.events import MidiFile
-from music_transformer.midi.parts import last_parts, voice_parts
+from music_transformer.midi.parts import last_parts, places, voice_parts
 from music_transformer.midi.piece import Piece
 from music_transformer.midi.reading import MidiSource, channel_events, open_midi, pair_notes
 from music_transformer.midi.writing import note_events, tick_from
@@ -99,10 +99,10 @@ class Gap:
     def _by_voice(self, new: Piece, voices: int) -> np.ndarray:
         """Where voices and parts do not pair up, a note goes to the part nearest in register."""
         old = self.piece[len(self.before) : len(self.piece) - len(self.after)].pitched()
-        parts = np.unique(old.part)
+        parts = np.unique(places(old))
         if len(parts) in (0, voices):
             return voice_parts(old or self.before.pitched() or self.piece, voices)[new.channel]
-        registers = [old.pitch[old.part == part].mean() for part in parts]
+        registers = [old.pitch[places(old) == part].mean() for part in parts]
         return parts[abs(new.pitch[:, None] - registers).argmin(axis=1)]
 
 

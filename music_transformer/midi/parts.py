@@ -7,7 +7,6 @@ import numpy as np
 from music_transformer.config import require
 from music_transformer.midi import events as midi
 from music_transformer.midi.events import MidiFile, make_events
-from music_transformer.midi.instruments import instrument_name
 from music_transformer.midi.piece import DRUMS, Piece
 
 RECENT_NOTES = 200  # the part that played most of these goes on
@@ -26,8 +25,12 @@ def last_parts(piece: Piece) -> dict[int, int]:
     }
 
 
+def places(piece: Piece) -> np.ndarray:
+    return piece.track * 16 + piece.channel
+
+
 def leading_part(piece: Piece) -> int:
-    return int(np.bincount(piece.part[-RECENT_NOTES:]).argmax())
+    return int(np.bincount(places(piece)[-RECENT_NOTES:]).argmax())
 
 
 def voice_parts(piece: Piece, voices: int) -> np.ndarray:
@@ -35,7 +38,7 @@ def voice_parts(piece: Piece, voices: int) -> np.ndarray:
     notes = piece.pitched()
     if not len(notes):
         return np.arange(voices)
-    parts = np.unique(notes.part)
+    parts = np.unique(places(notes))
     return parts if len(parts) == voices else np.full(voices, leading_part(notes))
 
 
@@ -60,12 +63,7 @@ def seats(
 
 def part_names(piece: Piece) -> dict[int, str]:
     """The pitched parts in the file's order, by their track's name or else their instrument's."""
-    notes = piece.pitched()
-    parts, first = np.unique(notes.part, return_index=True)
-    return {
-        part: piece.track_names.get(part // 16) or instrument_name(program)
-        for part, program in zip(parts.tolist(), notes.program[first].tolist(), strict=True)
-    }
+    return {i: piece.parts[i].name for i in np.unique(piece.pitched().part).tolist()}
 
 
 def melody_part(piece: Piece) -> int | None:
@@ -75,8 +73,8 @@ def melody_part(piece: Piece) -> int | None:
     if len(parts) < 2:
         return None
     for part in parts:
-        alone = sum(other // 16 == part // 16 for other in parts) == 1  # or the name is a title
-        if alone and _MELODY.search(piece.track_names.get(part // 16, "")):
+        alone = sum(piece.parts[other].track == piece.parts[part].track for other in parts) == 1
+        if alone and _MELODY.search(piece.parts[part].name):
             return part
     highest = max(parts, key=lambda part: notes.pitch[notes.part == part].mean())
     gaps = np.diff(notes.start[notes.part == highest], prepend=-1)

@@ -1,24 +1,53 @@
-"""A piece: notes in seconds, as NumPy columns."""
+"""A piece: notes in seconds, as NumPy columns, and the parts that play them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from music_transformer.midi.events import DRUM_CHANNEL
+from music_transformer.midi.events import CHANNELS, DRUM_CHANNEL
 from music_transformer.midi.tempo import STEADY, TempoMap
 
 DRUMS = -1  # as an instrument
-_COLUMNS = ("pitch", "start", "end", "velocity", "release", "program", "channel", "track")
+_COLUMNS = ("pitch", "start", "end", "velocity", "release", "program", "channel", "track", "part")
+
+
+@dataclass(frozen=True)
+class Part:
+    """One player: a track's notes on one port and channel, or in one MPE zone.
+
+    `program` is the General MIDI program that most of its notes have. A part with no `track` is in
+    no file yet, as `Part("Bass", 33)`: it gets a track and a channel when its notes are written.
+    """
+
+    name: str
+    program: int = 0
+    is_drum: bool = False
+    track: int | None = None
+    port: int = 0
+    channel: int | None = None
+
+    @property
+    def instrument(self) -> int:
+        """The program, or DRUMS."""
+        return DRUMS if self.is_drum else self.program
+
+
+@cache
+def numbered_parts(count: int, drums: int | None = None) -> tuple[Part, ...]:
+    """Piano parts that are in no file. The one with the index `drums` is a drum kit."""
+    return tuple(Part(f"Part {index + 1}", is_drum=index == drums) for index in range(count))
 
 
 @dataclass(frozen=True, eq=False)
 class Piece:
     """One row a note, in order of start.
 
-    `end` is when the key comes up, and `release` when the sound stops, which the pedal can delay.
+    `end` is when the key comes up, and `release` when the sound stops, which a pedal can delay.
+    `part` indexes `parts`. Selecting rows leaves `parts` as it is, so a part may have no notes.
     `metres` holds (second, numerator, denominator) for each time signature.
     """
 
@@ -30,9 +59,10 @@ class Piece:
     program: np.ndarray
     channel: np.ndarray
     track: np.ndarray
+    part: np.ndarray
+    parts: tuple[Part, ...]
     tempo: TempoMap = STEADY
     metres: tuple[tuple[float, int, int], ...] = ()
-    track_names: Mapping[int, str] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -41,14 +71,49 @@ class Piece:
         start: ArrayLike,
         end: ArrayLike,
         velocity: ArrayLike = 80,
-        channel: ArrayLike = 0,
+        channel: ArrayLike | None = None,
+        *,
+        part: ArrayLike = 0,
+        parts: Sequence[Part] | None = None,
     ) -> Self:
-        """Piano notes with no pedal, in the order given."""
-        keys = np.asarray(pitch, np.int64)
-        on, off = np.asarray(start, float), np.asarray(end, float)
-        zero = np.zeros_like(keys)
-        loudness, part = np.asarray(velocity, np.int64), np.asarray(channel, np.int64)
-        return cls(keys, on, off, zero + loudness, off, zero, zero + part, zero)
+        """Notes with no pedal, in the order given.
+
+        `part` indexes `parts`, which are pianos unless they are given. `channel` is a shorthand
+        for both: a part for each MIDI channel, with the drums on 9.
+        """
+        pitch = np.asarray(pitch, np.int64)
+        end = np.asarray(end, float)
+        zeros = np.zeros_like(pitch)
+        if channel is not None:
+            part, parts = channel, numbered_parts(CHANNELS, drums=DRUM_CHANNEL)
+        part = zeros + np.asarray(part, np.int64)
+        parts = numbered_parts(int(part.max(initial=0)) + 1) if parts is None else tuple(parts)
+        programs, channels, tracks = _part_columns(parts)
+        return cls(
+            pitch=pitch,
+            start=np.asarray(start, float),
+            end=end,
+            velocity=zeros + np.asarray(velocity, np.int64),
+            release=end,
+            program=programs[part],
+            channel=channels[part],
+            track=tracks[part],
+            part=part,
+            parts=parts,
+        )
+
+    def with_parts(self, part: ArrayLike, parts: Sequence[Part]) -> Self:
+        """The same notes, played by other parts: `part` indexes `parts`."""
+        part = np.zeros_like(self.pitch) + np.asarray(part, np.int64)
+        programs, channels, tracks = _part_columns(tuple(parts))
+        return replace(
+            self,
+            program=programs[part],
+            channel=channels[part],
+            track=tracks[part],
+            part=part,
+            parts=tuple(parts),
+        )
 
     def __len__(self) -> int:
         return len(self.pitch)
@@ -59,7 +124,7 @@ class Piece:
 
     @property
     def is_drum(self) -> np.ndarray:
-        return self.channel == DRUM_CHANNEL
+        return np.array([part.is_drum for part in self.parts], bool)[self.part]
 
     @property
     def instrument(self) -> np.ndarray:
@@ -70,10 +135,6 @@ class Piece:
     def is_band(self) -> bool:
         """Whether it has drums, or several instruments."""
         return bool(self.is_drum.any() or (self.program != self.program[:1]).any())
-
-    @property
-    def part(self) -> np.ndarray:
-        return self.track * 16 + self.channel
 
     @property
     def duration(self) -> float:
@@ -109,6 +170,23 @@ class Piece:
         tick_length = np.array([seconds_per_quarter / STEADY.ticks_per_quarter])
         tempo = replace(STEADY, tick_length=tick_length)
         return replace(self.retimed(seconds_per_quarter), tempo=tempo)
+
+
+@lru_cache(maxsize=64)  # training makes a piece for every excerpt
+def _part_columns(parts: tuple[Part, ...]) -> np.ndarray:
+    """The program, channel and track of each part, (3, parts).
+
+    A part that is in no file stands on track 0, and on the channel of its index if that suits it.
+    """
+    rows = []
+    for index, part in enumerate(parts):
+        channel = part.channel
+        if channel is None and part.is_drum:
+            channel = DRUM_CHANNEL
+        elif channel is None:
+            channel = index % CHANNELS if index % CHANNELS != DRUM_CHANNEL else CHANNELS - 1
+        rows.append((part.program, channel, part.track or 0))
+    return np.array(rows, np.int64).reshape(-1, 3).T
 
 
 def next_of_same(group: np.ndarray, time: np.ndarray) -> np.ndarray:

@@ -12,7 +12,8 @@ from music_transformer.errors import MusicTransformerError
 from music_transformer.midi import events as midi
 from music_transformer.midi import musicxml
 from music_transformer.midi.events import MidiFile
-from music_transformer.midi.piece import Piece, next_of_same
+from music_transformer.midi.instruments import instrument_name
+from music_transformer.midi.piece import Part, Piece, next_of_same
 from music_transformer.midi.tempo import TempoMap
 
 if TYPE_CHECKING:
@@ -82,6 +83,14 @@ def notes_of(file: MidiFile) -> Piece:
         for tick, payload in file.metas(midi.METRE)
         if len(payload) >= 2 and payload[0]
     }
+    places, first, part = np.unique(
+        notes["track"].astype(np.int64) * 16 + channel, return_index=True, return_inverse=True
+    )
+    names, parts = file.track_names(), []
+    for place, number in zip(places.tolist(), program[first].tolist(), strict=True):
+        track, is_drum = place // 16, place % 16 == midi.DRUM_CHANNEL
+        name = names.get(track) or instrument_name(-1 if is_drum else number)
+        parts.append(Part(name, number, is_drum, track, 0, place % 16))
     return Piece(
         pitch=pitch,
         start=tempo.seconds(start),
@@ -93,7 +102,8 @@ def notes_of(file: MidiFile) -> Piece:
         track=notes["track"].astype(np.int64),
         tempo=tempo,
         metres=tuple(metres.values()),
-        track_names=file.track_names(),
+        part=part,
+        parts=tuple(parts),
     )
 
 

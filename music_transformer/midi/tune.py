@@ -8,7 +8,7 @@ import numpy as np
 from music_transformer.config import require
 from music_transformer.midi import events as midi
 from music_transformer.midi.events import MidiFile
-from music_transformer.midi.parts import part_names, seats
+from music_transformer.midi.parts import part_names, places, seats
 from music_transformer.midi.piece import Piece
 from music_transformer.midi.reading import MidiSource, open_midi
 from music_transformer.midi.writing import note_events
@@ -40,7 +40,7 @@ class Tune:
 
         events = file.events
         part = events["track"].astype(int) * 16 + (events["status"] & 0xF)
-        others = np.isin(part, [other for other in parts if other != found[0]])
+        others = np.isin(part, places(piece[(piece.part != found[0]) & ~piece.is_drum]))
         others &= np.isin(events["status"] & 0xF0, (midi.NOTE_ON, midi.NOTE_OFF))
         return cls(
             file.with_events(events[~others]), piece[(piece.part == found[0]) | piece.is_drum]
