@@ -90,19 +90,18 @@ def run_generate(cache: Path | str, **options: object) -> None:
 def command(_: Path | None) -> Iterator[Row]:
     """With the bundled model. Each timing has a seed of its own, since some music is denser."""
     with TemporaryDirectory() as folder:
-        seeds, hour, copy = iter(range(100)), Path(folder, "hour.mid"), Path(folder, "copy")
+        seeds, hour = iter(range(100)), Path(folder, "hour.mid")
 
         def generate(primer: Path, length: int, out: Path = Path(folder, "out.mid")) -> None:
             run_generate(folder, primer=primer, seconds=length, seed=next(seeds), out=out)
 
-        def afresh(checkpoint: Path | str) -> None:
-            options = {"primer": PRIMER, "seconds": 60, "out": Path(folder, "out.mid")}
-            run_generate(mkdtemp(dir=folder), checkpoint=checkpoint, seed=next(seeds), **options)
+        def with_an_empty_cache() -> None:
+            cache = Path(mkdtemp(dir=folder))
+            run_generate(cache, primer=PRIMER, seconds=60, seed=next(seeds), out=cache / "out.mid")
 
-        Checkpoint.load("piano").at_temperature(1.001).save(copy)  # no recipe fits these weights
-        first, foreign = race(partial(afresh, "piano"), partial(afresh, copy), rounds=5, warm=0)
+        (first,) = race(with_an_empty_cache, rounds=5, warm=0)
         yield Row("60 s of music; generate.py, the very first run", 60_000, first * 1000, "ms")
-        yield Row("60 s of music; an unexported checkpoint", 60_000, foreign * 1000, "ms")
+        generate(PRIMER, 1)  # so that no later timing includes the export
         long = seconds(partial(generate, PRIMER, 3600, hour))
         short, late = race(
             partial(generate, PRIMER, 60), partial(generate, hour, 60), rounds=7, warm=0

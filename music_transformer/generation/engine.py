@@ -1,32 +1,28 @@
-"""What a session needs of a model, whichever library runs it."""
+"""What sampling needs of a model, whichever library runs it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
 
-from music_transformer.config import Layout, ModelConfig
-from music_transformer.tokens.base import Arrays
+from music_transformer.config import ModelConfig
 
-# Slots of the exported step's cache beyond the window: tokens between two moves of its contents.
-SPARE_SLOTS = 64
-
-
-def input_names(config: ModelConfig, layout: Layout) -> list[str]:
-    """The arrays that a model's step reads. The grammar is left to the sampler."""
-    marks = config.voice_labels or config.relative_pitch_time
-    state = ["labels", "keys", "buckets"] * config.note_state + ["marks"] * marks
-    return ["ids", "positions", *state] + ["given"] * bool(layout.given)
+Inputs = Mapping[str, np.ndarray]
 
 
 class Engine(ABC):
-    """A model with the caches of a batch of rows."""
+    """Runs a `Decoder`'s step, and keeps the key-value caches of a batch of rows."""
 
     config: ModelConfig
 
     @abstractmethod
-    def run(self, inputs: Arrays) -> np.ndarray:
-        """Take in the arrays of `input_names`; give the last logits."""
+    def run(self, inputs: Inputs) -> np.ndarray:
+        """Add tokens to the caches, and return the output for the last one, (rows, outputs).
+
+        `inputs` has a (rows, tokens, ...) array for each of the model's `input_names`. Any others
+        are ignored.
+        """
 
     @abstractmethod
     def select(self, rows: np.ndarray) -> Self:

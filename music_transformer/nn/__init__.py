@@ -2,6 +2,8 @@
 
 from music_transformer.nn.block import Block
 from music_transformer.nn.cache import KeyValueCache
+from music_transformer.nn.decoder import Decoder
+from music_transformer.nn.embedding import SummedEmbedding
 from music_transformer.nn.episodic import EpisodicTransformer
 from music_transformer.nn.gates import GRUGate
 from music_transformer.nn.model import MusicTransformer
@@ -12,6 +14,7 @@ from music_transformer.nn.stack import Memory, Stack
 
 __all__ = [
     "Block",
+    "Decoder",
     "DynamicPositionEmbedding",
     "EpisodicTransformer",
     "GRUGate",
@@ -21,4 +24,5 @@ __all__ = [
     "MusicTransformer",
     "RelativeGlobalAttention",
     "Stack",
+    "SummedEmbedding",
 ]

@@ -30,6 +30,11 @@ class KeyValueCache:
     length: Tensor  # tokens written so far; a tensor, so that a captured graph can be replayed
     marks: Tensor | None = None  # (batch, slots, marks), for relative pitch and time
 
+    def select(self, rows: Tensor) -> "KeyValueCache":
+        """An independent cache with copies of these rows of the batch."""
+        marks = None if self.marks is None else self.marks[rows]
+        return KeyValueCache(self.keys[rows], self.values[rows], self.slots, self.length, marks)
+
     def count(self, tokens: int) -> Tensor:
         self.length = self.length + tokens
         return self.length + torch.arange(-tokens, 0, device=self.length.device)

@@ -1,11 +1,16 @@
 """The Music Transformer: tokens and their note state in, the next token's logits out."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import cross_entropy
 
 from music_transformer.config import Layout, ModelConfig, require
 from music_transformer.nn.cache import KeyValueCache
+from music_transformer.nn.decoder import Decoder
+from music_transformer.nn.embedding import SummedEmbedding
 from music_transformer.nn.encoder import GivenEncoder
 from music_transformer.nn.positions import DynamicPositionEmbedding, LearnedPositions
 from music_transformer.nn.stack import Memory, Stack
@@ -20,11 +25,18 @@ def _looked_up(scores: Tensor, buckets: Tensor) -> Tensor:
     return found.view(batch, tokens, int(planes), int(vocabulary)).sum(2)
 
 
-class MusicTransformer(nn.Module):
+class MusicTransformer(Decoder):
     def __init__(self, config: ModelConfig, layout: Layout) -> None:
         super().__init__()
         require(not config.bidirectional, "a decoder cannot be bidirectional: use Stack")
         self.config, self.layout = config, layout
+        self.input_names = ["ids", "positions"]
+        if config.note_state:
+            self.input_names += ["labels", "keys", "buckets"]
+        if config.voice_labels or config.relative_pitch_time:
+            self.input_names.append("marks")
+        if layout.given:
+            self.input_names.append("given")
         # Concatenated, positions take half of the channels, and a voice's one-hot label four more.
         joined = config.concatenate_positions
         place = config.width // 2 if joined else config.width
@@ -33,7 +45,7 @@ class MusicTransformer(nn.Module):
 
         self.tokens = nn.Embedding(layout.vocabulary, content)
         if config.note_state:
-            self.labels = nn.Embedding(layout.labels, content)
+            self.labels = SummedEmbedding(layout.labels, content)
             self.keys = nn.Linear(layout.keys, content, bias=False)
         if config.voice_labels and not joined:
             self.voices = nn.Embedding(layout.voices, content)
@@ -90,7 +102,7 @@ class MusicTransformer(nn.Module):
         x = self.tokens(ids)
         if config.note_state:
             assert labels is not None and keys is not None, "this model needs State.read's arrays"
-            x = x + self.keys(keys.to(x.dtype)) + self._summed(labels)
+            x = x + self.keys(keys.to(x.dtype)) + self.labels(labels)
         x = self._place(x, positions, marks)
         if self.encoder is not None:
             x = x + self.encoder(x, given)
@@ -109,11 +121,13 @@ class MusicTransformer(nn.Module):
         logits += _looked_up(self.scores(x).to(exact), buckets)
         return logits if allowed is None else torch.where(allowed, logits, -torch.inf)
 
-    def _summed(self, labels: Tensor) -> Tensor:
-        if torch.jit.is_tracing():  # a bag would be exported as a loop
-            return self.labels(labels).sum(2)
-        bags = embedding_bag(labels.flatten(0, 1), self.labels.weight, mode="sum")
-        return bags.unflatten(0, labels.shape[:2])
+    def loss(self, batch: Mapping[str, Tensor], memory: Memory | None = None) -> Tensor:
+        inputs: dict[str, Any] = {name: batch[name] for name in batch if name != "targets"}
+        logits = self(**inputs, memory=memory)
+        return cross_entropy(logits.flatten(0, 1), batch["targets"].flatten())
+
+    def step(self, inputs: Mapping[str, Tensor], cache: list[KeyValueCache]) -> Tensor:
+        return self(**inputs, cache=cache)
 
     def _place(self, x: Tensor, positions: Tensor, marks: Tensor | None) -> Tensor:
         """Tell each token its position and its voice."""

@@ -68,7 +68,7 @@ def _tune(block: Block) -> None:
 class Stack(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.window = config.window
+        self.config, self.window = config, config.window
         blocks = [
             Block(
                 _attention(config, layer),

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from music_transformer.config import TrainingConfig
-from music_transformer.nn import MusicTransformer
+from music_transformer.nn import Decoder
 
 _MOMENTUM = 0.95
 _CACHED_VALUES = 2**20  # for each thread of a CPU, at a time
@@ -97,7 +97,7 @@ class Muon(torch.optim.Optimizer):
         torch._foreach_add_(matrices, gradients, alpha=-rate * unit_rows)
 
 
-def _parts(model: MusicTransformer) -> dict[Tensor, tuple[int, int]]:
+def _parts(model: Decoder) -> dict[Tensor, tuple[int, int]]:
     """Attention's matrices go head by head, and the others in halves of their shorter side.
 
     That trains as well as whole matrices do, for a quarter of the arithmetic.
@@ -117,7 +117,7 @@ def _parts(model: MusicTransformer) -> dict[Tensor, tuple[int, int]]:
 
 
 def make_optimizers(
-    model: MusicTransformer, config: TrainingConfig, precision: torch.dtype
+    model: Decoder, config: TrainingConfig, precision: torch.dtype
 ) -> list[torch.optim.Optimizer]:
     matrices: list[Tensor] = [m.weight for m in model.stack.modules() if isinstance(m, nn.Linear)]
     rest = [p for p in model.parameters() if not any(p is matrix for matrix in matrices)]

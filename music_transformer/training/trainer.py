@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 from torch.nn.parallel import DistributedDataParallel
 
 from music_transformer.checkpoint import Checkpoint
 from music_transformer.config import Config, require
 from music_transformer.hardware import autocast, choose_precision, fast_fp32, keep_freed_memory
-from music_transformer.nn import Memory, MusicTransformer
+from music_transformer.nn import Decoder, Memory, MusicTransformer
 from music_transformer.tokens import make_tokenizer
 from music_transformer.training.optimizer import make_optimizers, rate_share
 from music_transformer.training.ranks import Ranks
@@ -24,13 +23,16 @@ from music_transformer.training.ranks import Ranks
 class _Loss(nn.Module):
     """Holds the lanes' memory inside DistributedDataParallel, which copies its arguments."""
 
-    def __init__(self, model: MusicTransformer, memory: Memory | None) -> None:
+    def __init__(self, model: Decoder, memory: Memory | None) -> None:
         super().__init__()
         self.model, self.memory = model, memory
 
-    def forward(self, targets: Tensor, **inputs: Tensor) -> Tensor:
-        logits = self.model(**inputs, memory=self.memory)
-        return cross_entropy(logits.flatten(0, 1), targets.flatten())
+    def forward(self, batch: dict[str, Tensor]) -> Tensor:
+        return self.model.loss(batch, self.memory)
+
+
+def _new_model(config: Config) -> MusicTransformer:
+    return MusicTransformer(config.model, make_tokenizer(config.tokenizer).layout)
 
 
 class Trainer:
@@ -47,7 +49,7 @@ class Trainer:
         if device.type == "cpu":
             keep_freed_memory()
         torch.manual_seed(self.config.seed)
-        self.model = MusicTransformer(config.model, make_tokenizer(config.tokenizer).layout)
+        self.model = _new_model(config)
         if start is not None:
             start.begin(self.model)
         self.model.to(device)
@@ -82,14 +84,14 @@ class Trainer:
             with self.loss.no_sync() if later else nullcontext():  # type: ignore[operator]
                 with autocast(self.device, self.precision):
                     inputs = {name: batch[name] for name in batch if name != "place"}
-                    loss = self.loss(**inputs) / len(batches)
+                    loss = self.loss(inputs) / len(batches)
                 self.scaler.scale(loss).backward()
             total += loss.detach()
         return total
 
     def step(self, batches: Sequence[dict[str, Tensor]], progress: float) -> Tensor:
         """Returns the loss as a tensor: reading it would make a GPU wait."""
-        if self.model.config.dropout:  # seeded anew, so a resumed run needs no generator's state
+        if self.model.stack.config.dropout:  # seeded anew, so a resumed run needs no random state
             seeds = np.random.SeedSequence([self.config.seed, self.ranks.rank, self.steps])
             torch.manual_seed(seeds.generate_state(1)[0])
         with fast_fp32():

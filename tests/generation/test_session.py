@@ -92,7 +92,7 @@ def test_the_exported_engine_follows_the_model(options):
     assert np.abs(_steps(fast, ids) - _steps(exact, ids)).sum(axis=1).max() < 0.05
 
 
-@pytest.mark.parametrize("module", ["onnx_engine", "export", "steps"])
+@pytest.mark.parametrize("module", ["onnx.engine", "onnx.export", "onnx.store"])
 def test_the_runtime_is_told_to_send_no_telemetry_before_it_is_imported(module):
     watch = f"""
 import os, sys

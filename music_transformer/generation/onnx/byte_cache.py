@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from music_transformer.generation.operators import ByteProduct, CachedAttention, Padded
+from music_transformer.generation.onnx.operators import ByteProduct, CachedAttention, Padded
 from music_transformer.nn import KeyValueCache
 from music_transformer.nn.dense import other_scores
 from music_transformer.nn.reach import Reach, Relation

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from music_transformer.generation.operators import BlockProduct
+from music_transformer.generation.onnx.operators import BlockProduct
 
 _BLOCK = 256  # inputs that share a scale
 
