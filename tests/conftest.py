@@ -25,7 +25,11 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(autouse=True, scope="session")
 def private_cache(tmp_path_factory):
-    os.environ["MUSIC_TRANSFORMER_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    """One for all of xdist's workers, so that each bundled model is exported once."""
+    root = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        root = root.parent
+    os.environ["MUSIC_TRANSFORMER_CACHE"] = str(root / "cache")
 
 
 @pytest.fixture(autouse=True)
