@@ -5,11 +5,11 @@ import io
 import os
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from music_transformer.destination import checked_midi_path
 from music_transformer.midi.piece import Piece
 from music_transformer.midi.reading import read_midi
 from music_transformer.render.audio import render
@@ -32,7 +32,8 @@ class Composition:
     given: Piece = field(repr=False, compare=False)
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        write_atomically(Path(path), self.data)
+        """Write the MIDI file. See `checked_midi_path` for the paths that are refused."""
+        write_atomically(checked_midi_path(path), self.data)
 
     @cached_property
     def piece(self) -> Piece:

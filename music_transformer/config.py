@@ -1,17 +1,17 @@
 """Every setting, with its default. The YAML files in conf/ hold only departures from these."""
 
 import math
-import types
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from numbers import Integral, Real
-from typing import Any, ClassVar, Literal, TypeVar, Union, get_args, get_origin
+from typing import Any, ClassVar, Literal, Self, get_args, get_origin
 
 from music_transformer.errors import MusicTransformerError
 
 Norm = Literal["pre", "post", "none"]
-_ALIKE = {int: Integral, float: Real}  # NumPy's numbers will do
-S = TypeVar("S", bound="Settings")
+
+_ACCEPTED_TYPES = {int: Integral, float: Real}  # NumPy's numbers will do
+_TYPE_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
 def within(default: Any, low: float, high: float = math.inf) -> Any:
@@ -29,46 +29,53 @@ def require_choice(name: str, value: object, choices: tuple[Any, ...]) -> None:
     require(value in choices, f"{name} cannot be {value!r}: choose from {listed}")
 
 
+def _check_type(name: str, value: object, annotation: Any) -> None:
+    if get_origin(annotation) is Literal:
+        require_choice(name, value, get_args(annotation))
+        return
+    allowed = get_args(annotation) or (annotation,)  # the members of a union, or the one type
+    if isinstance(value, bool):  # which Python also takes for a number
+        fits = bool in allowed
+    else:
+        fits = isinstance(value, tuple(_ACCEPTED_TYPES.get(kind, kind) for kind in allowed))
+    require(fits, f"{name} must be {_TYPE_NAMES.get(allowed[0], 'a group')}, not {value!r}")
+
+
+def _check_range(name: str, value: float, low: float, high: float) -> None:
+    span = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+    require(low <= value <= high and value < math.inf, f"{name} must be {span}, not {value}")
+
+
 @dataclass(frozen=True)
 class Settings:
-    """A group of settings that checks its types, choices and ranges when it is made."""
+    """A group of settings that checks its types, choices and ranges when it is made.
+
+    Every command pays for importing this, so it does without a validation library.
+    """
 
     prefix: ClassVar[str] = ""
 
     def __post_init__(self) -> None:
         for setting in fields(self):
-            name, value, kind = (
-                self.prefix + setting.name,
-                getattr(self, setting.name),
-                setting.type,
-            )
-            if get_origin(kind) is Literal:
-                require_choice(name, value, get_args(kind))
-                continue
-            kinds = get_args(kind) if get_origin(kind) in (Union, types.UnionType) else (kind,)
-            fits = isinstance(value, tuple(_ALIKE.get(kind, kind) for kind in kinds))
-            fits = fits and isinstance(value, bool) == (bool in kinds)
-            wanted = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
-            require(fits, f"{name} must be {wanted.get(kinds[0], 'a group')}, not {value!r}")
+            name, value = self.prefix + setting.name, getattr(self, setting.name)
+            _check_type(name, value, setting.type)
             if value is not None and "range" in setting.metadata:
-                low, high = setting.metadata["range"]
-                span = f"at least {low}" if high == math.inf else f"from {low} to {high}"
-                fits = low <= value <= high and math.isfinite(value)
-                require(fits, f"{name} must be {span}, not {value}")
+                _check_range(name, value, *setting.metadata["range"])
         self.check()
 
     def check(self) -> None:
         """Refuse combinations that cannot work."""
 
     @classmethod
-    def from_dict(cls: type[S], values: Mapping[str, Any]) -> S:
-        kinds: dict[str, Any] = {setting.name: setting.type for setting in fields(cls)}
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        """Missing keys get their defaults, and a nested mapping becomes its group."""
+        types: dict[str, Any] = {setting.name: setting.type for setting in fields(cls)}
+        known = ", ".join(types)
         arguments = {}
         for key, value in values.items():
-            known = ", ".join(kinds)
-            require(key in kinds, f"unknown setting {cls.prefix}{key}: choose from {known}")
-            nested = is_dataclass(kinds[key]) and isinstance(value, Mapping)
-            arguments[key] = kinds[key].from_dict(value) if nested else value
+            require(key in types, f"unknown setting {cls.prefix}{key}: choose from {known}")
+            is_group = is_dataclass(types[key]) and isinstance(value, Mapping)
+            arguments[key] = types[key].from_dict(value) if is_group else value
         return cls(**arguments)
 
 
@@ -233,6 +240,24 @@ class Config(Settings):
             not (training.fused_attention and training.device == "cpu"),
             "training.fused_attention needs CUDA, but training.device is cpu",
         )
+
+    def unused_settings(self) -> dict[str, str]:
+        """The settings that have no effect beside the others, each with what it needs."""
+        model, tokenizer = self.model, self.tokenizer
+        has_positions = model.positions != "none"
+        needs = [
+            ("model.gate_bias", model.gates, "model.gates=true"),
+            ("model.relative_bias", model.attention == "relative", "model.attention=relative"),
+            ("model.position_scale", has_positions, "model.positions"),
+            ("model.encoder_layers", tokenizer.given, "tokenizer.given=true"),
+            ("model.encoder_width", tokenizer.given, "tokenizer.given=true"),
+            ("tokenizer.echo", model.note_state, "model.note_state=true"),
+            ("data.flatten", tokenizer.name == "performance", "tokenizer=performance"),
+            ("data.stretch", tokenizer.name != "chorale", "another tokenizer than chorale"),
+            ("training.random_positions", has_positions, "model.positions"),
+            ("training.muon_rate", self.training.optimizer == "muon", "training.optimizer=muon"),
+        ]
+        return {key: f"it needs {need}" for key, is_used, need in needs if not is_used}
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,10 @@
 
 import ctypes
 import platform
+import re
+import shutil
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
@@ -11,14 +14,49 @@ import torch
 
 from music_transformer.config import require, require_choice
 
+_INSTALL_PAGE = "https://pytorch.org/get-started/locally/"
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def choose_device(name: str) -> torch.device:
+    """With "auto", CUDA where this PyTorch can run on the card, and otherwise the CPU."""
     require_choice("the device", name, ("auto", "cpu", "cuda"))
-    cuda = name != "cpu" and torch.cuda.is_available()
-    require(cuda or name != "cuda", "the device is cuda, but PyTorch finds no CUDA device here")
-    return torch.device("cuda" if cuda else "cpu")
+    if name == "cpu":
+        return torch.device("cpu")
+    problem = why_cuda_is_unused()
+    usable = torch.cuda.is_available() and problem is None
+    cause = problem or "PyTorch finds no CUDA device here"
+    require(usable or name == "auto", f"the device is cuda, but {cause}")
+    return torch.device("cuda" if usable else "cpu")
+
+
+def why_cuda_is_unused() -> str | None:
+    """What keeps this PyTorch from using an NVIDIA card that is here, and what to do about it."""
+    if not torch.cuda.is_available():
+        if torch.version.cuda is None and shutil.which("nvidia-smi"):
+            return (
+                "this PyTorch was built without CUDA: run pip uninstall torch, and then install a "
+                f"build for CUDA as {_INSTALL_PAGE} shows"
+            )
+        return None
+    with warnings.catch_warnings(action="ignore"):  # PyTorch's own runs to a dozen lines
+        major, minor = torch.cuda.get_device_capability()
+    if _has_kernels(10 * major + minor, torch.cuda.get_arch_list()):
+        return None
+    return (
+        f"this PyTorch has no kernels for your card, of compute capability {major}.{minor}: "
+        f"install one from {_INSTALL_PAGE} that has, such as CUDA 12.6's for cards before Turing"
+    )
+
+
+def _has_kernels(capability: int, architectures: list[str]) -> bool:
+    """A binary, "sm_80", runs on later cards of its generation; PTX, "compute_80", on any later."""
+    built = re.findall(r"(sm|compute)_(\d+)", " ".join(architectures))
+    for kind, number in built:
+        same_generation = int(number) // 10 == capability // 10
+        if int(number) <= capability and (same_generation or kind == "compute"):
+            return True
+    return not built  # a build for AMD's cards names others
 
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype:

@@ -1,6 +1,8 @@
 """What can be known of the machine without torch."""
 
+import math
 import os
+import sys
 
 
 def usable_cores() -> int:
@@ -8,3 +10,10 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def memory_bytes() -> float:
+    """What a process must stay under. Windows refuses an allocation itself, so it has no figure."""
+    if sys.platform == "win32":
+        return math.inf
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

@@ -8,7 +8,7 @@ from zipfile import ZipFile
 import pytest
 from making import ROOT, band_bytes, tune_bytes, untrained
 
-from music_transformer.cli import follow
+from music_transformer.cli import job_messages
 from music_transformer.cli.main import run
 from music_transformer.cli.settings import presets, read_config
 from music_transformer.config import Config
@@ -59,7 +59,7 @@ def test_the_training_examples_run_when_cut_short(songs, monkeypatch):
         for name in "ab":
             archive.writestr(f"{name}.mid", tune_bytes(ord(name), step=400))
     monkeypatch.setattr(sources, "fetch", lambda _: Path("maestro.zip"))
-    monkeypatch.setattr(follow, "_conclude", lambda *_: None)
+    monkeypatch.setattr(job_messages, "conclude", lambda *_: None)
     lines = commands("docs/training.md", "train")
     for number, line in enumerate(lines, 1):
         short = [f"training.steps={number if '--resume' in line else 1}", "training.batch_size=1"]

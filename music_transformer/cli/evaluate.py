@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -13,12 +14,15 @@ import numpy as np
 from tqdm import tqdm
 
 from music_transformer.cli.main import say
-from music_transformer.composer import Composer
+from music_transformer.composer import DEFAULT_SECONDS, Composer
 from music_transformer.config import Sampling, require
 from music_transformer.datasets.corpus import Corpus
 from music_transformer.datasets.packing import open_corpus
 from music_transformer.midi.piece import Piece
 from music_transformer.tokens.base import Take
+
+_DEVICE_HELP = "auto takes the loss on CUDA if it can, and samples on the CPU"
+_DATA_SETTINGS = "data", "data.name", "data.test", "data.validation_share"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,70 +31,101 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--data", type=Path, metavar="PATH", help="MIDI files, or your copy of a named data set")
     add("--segments", action="store_true", help="also score separate segments of 2048 tokens")
     add("--samples", type=int, default=0, metavar="N", help="also continue N pieces, and compare")
-    add("--seconds", type=float, default=30, metavar="S", help="of each sample (%(default)s)")
+    add("--seconds", type=float, metavar="S", help=f"of each sample ({DEFAULT_SECONDS})")
     add("--trained-on", type=Path, metavar="PATH", help="a folder for the samples' copy check")
     add("--no-loss", action="store_true", help="measure only the samples")
     add("--json", action="store_true", help="print one JSON object")
-    add("--device", choices=("auto", "cpu", "cuda"), default="auto")
-    add("--precision", choices=("auto", "fp32", "bf16", "fp16"), default="fp32")
+    add("--device", choices=("auto", "cpu", "cuda"), default="auto", help=_DEVICE_HELP)
+    add("--precision", choices=("auto", "fp32", "bf16", "fp16"), help="of the loss (fp32)")
     add("overrides", nargs="*", metavar="key=value", help="data=NAME scores its validation split")
 
 
 def main(args: Namespace) -> None:
     from music_transformer.cli.settings import read_config, values
 
-    sampling: dict[str, Any] = {}
-    for key, value in values(args.overrides).items():
-        group, _, name = key.partition(".")
-        require(group in ("data", "sampling"), f"{key}: evaluate takes data and sampling settings")
-        sampling |= {name: value} if group == "sampling" else {}
+    settings = values(args.overrides)
+    sampling = {
+        key.removeprefix("sampling."): value
+        for key, value in settings.items()
+        if key.startswith("sampling.")
+    }
     Sampling.from_dict(sampling)
-    require(args.samples >= 0 and args.seconds > 0, "--samples and --seconds cannot be below 0")
-    require(args.samples or not args.no_loss, "--no-loss leaves nothing to do without --samples")
-    composer = Composer.load(args.checkpoint)
-    data = read_config([line for line in args.overrides if line.startswith("data")]).data
-    corpus = open_corpus(data, composer.config.tokenizer, args.data)
-    plain = data.name == "folder" and not corpus.has_splits
-    plain = plain and "data.validation_share" not in values(args.overrides)
-    training, pieces = (
-        ([], list(range(len(corpus)))) if plain else corpus.split(data.validation_share)
+    _check(args, settings)
+    composer = Composer.load(args.checkpoint, "cuda" if args.device == "cuda" else "cpu")
+    tokenizer = composer.config.tokenizer
+    require(
+        args.seconds is None or not tokenizer.given,
+        "--seconds is for continuations, and this model's samples accompany and rewrite",
     )
+    data = read_config([line for line in args.overrides if line.startswith("data")]).data
+    corpus = open_corpus(data, tokenizer, args.data)
+    has_share = "data.validation_share" in settings
+    require(
+        not (has_share and corpus.has_splits),
+        "data.validation_share does nothing here: the data has an official split",
+    )
+    training, pieces = corpus.split(data.validation_share)
+    if data.name == "folder" and not corpus.has_splits and not has_share:
+        training, pieces = [], list(range(len(corpus)))  # all of a plain folder is scored
     require(pieces, "the data has no validation pieces")
 
     report: dict[str, Any] = {"pieces": len(pieces), "skipped": corpus.skipped}
     if not args.no_loss:
         report |= _losses(composer, corpus, pieces, args)
     if args.samples:
-        known = corpus
+        searched = corpus
         if args.trained_on is not None:
-            known = open_corpus(
-                replace(data, name="folder", test=False), composer.config.tokenizer, args.trained_on
-            )
-            training = list(range(len(known)))
+            folder = replace(data, name="folder", test=False)
+            searched = open_corpus(folder, tokenizer, args.trained_on)
+            training = list(range(len(searched)))
         notes = composer.tokenizer.packed_notes
         spread = np.linspace(0, len(pieces), min(args.samples, len(pieces)), endpoint=False)
         chosen = [notes(corpus[pieces[int(i)]]) for i in spread]
-        learnt = (notes(known[i]) for i in training) if training else None
-        report |= _samples(composer, chosen, learnt, args.seconds, sampling)
+        learnt = (notes(searched[i]) for i in training) if training else None
+        report |= _samples(composer, chosen, learnt, args.seconds or DEFAULT_SECONDS, sampling)
     if args.json:
         print(json.dumps(report))
     else:
         _show(report)
 
 
+def _check(args: Namespace, settings: Iterable[str]) -> None:
+    """Refuse what cannot work, and what would have no effect."""
+    for key in settings:
+        if key.startswith("sampling."):
+            require(args.samples, f"{key} needs --samples")
+        else:
+            listed = ", ".join(_DATA_SETTINGS)
+            require(key in _DATA_SETTINGS, f"{key}: evaluate takes {listed} and sampling settings")
+    require(args.samples >= 0, "--samples cannot be below 0")
+    require(args.seconds is None or args.seconds > 0, "--seconds must be more than 0")
+    require(args.samples or not args.no_loss, "--no-loss leaves nothing to do without --samples")
+    require(args.samples or args.seconds is None, "--seconds needs --samples")
+    require(args.samples or args.trained_on is None, "--trained-on needs --samples")
+    for flag, given in (("--segments", args.segments), ("--precision", args.precision)):
+        require(not (given and args.no_loss), f"{flag} is for the loss, which --no-loss leaves out")
+
+
 def _losses(
     composer: Composer, corpus: Corpus, pieces: Sequence[int], args: Namespace
 ) -> dict[str, Any]:
     from music_transformer.evaluation.report import loss_report
-    from music_transformer.hardware import autocast, choose_device, choose_precision
+    from music_transformer.hardware import (
+        autocast,
+        choose_device,
+        choose_precision,
+        why_cuda_is_unused,
+    )
 
     device = choose_device(args.device)
+    if args.device == "auto" and (reason := why_cuda_is_unused()):
+        print(f"The GPU is not used: {reason}", file=sys.stderr)
     model = composer.checkpoint.build().to(device)
 
     def scored(separate: bool) -> dict[str, Any]:
         bar = tqdm(pieces, "Scoring", leave=False, unit="piece", disable=None)
         ids = (composer.tokenizer.unpack(corpus[i]) for i in bar)
-        with autocast(device, choose_precision(args.precision, device)):
+        with autocast(device, choose_precision(args.precision or "fp32", device)):
             return loss_report(model, composer.config, ids, separate)
 
     whole, notes = scored(False), int(corpus.notes[pieces].sum())

@@ -1,22 +1,22 @@
 """The generate command."""
 
+import io
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
-from itertools import count
 from pathlib import Path
 
 from tqdm import tqdm
 
 from music_transformer.cli.main import say
+from music_transformer.cli.outputs import Outputs, write_beside
 from music_transformer.composer import DEFAULT_SECONDS, ENGINES, Composer, model_for
 from music_transformer.composition import Composition
 from music_transformer.config import Sampling, require
 from music_transformer.midi.gap import Gap
 from music_transformer.midi.splice import Primer
 from music_transformer.midi.tune import Tune
-from music_transformer.storage import write_atomically
 
 _SAMPLING = {
     "temperature": "below 1 is safer and above 1 wilder; 0 always takes the likeliest token",
@@ -49,7 +49,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--checkpoint", metavar="NAME|DIR", help="a model or a run (the bundled one that suits)")
     add("--seed", type=int, metavar="N", help="repeat an earlier result")
     add("--variations", type=int, default=1, metavar="N", help="write several alternatives")
-    add("--out", type=Path, metavar="FILE", help="write exactly this file (a new name in outputs/)")
+    add("--out", metavar="FILE", help="write exactly this file (a new name in outputs/)")
     add("--plot", action="store_true", help="draw a piano roll beside each file")
     add("--audio", action="store_true", help="write a WAV file beside each file")
     add("--soundfont", type=Path, metavar="FILE", help="your own .sf2, for --audio")
@@ -63,30 +63,41 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> None:
-    sampling = {name: getattr(args, name) for name in _SAMPLING if getattr(args, name) is not None}
-    if args.overrides:
-        from music_transformer.cli.settings import values
-
-        sampling |= {key.removeprefix("sampling."): v for key, v in values(args.overrides).items()}
-    Sampling.from_dict(sampling)
+    sampling = _sampling(args)
     _check(args)
+    outputs = _outputs(args)
     compose = _task(args)
     layout = "Composing {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     with tqdm(total=1.0, bar_format=layout, leave=False, disable=None) as bar:
         results = compose(
             seed=args.seed, progress=lambda share: bar.update(max(share - bar.n, 0)), **sampling
         )
+    # The music is written first, so that nothing that fails later can lose it.
+    paths = [outputs.write(result) for result in results]
     say(f"Model {results[0].model}, seed {results[0].seed}")
-    for result, path in zip(results, _paths(args), strict=True):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        result.write(path)
-        say(f"Wrote {path}: {_what(args, result)}")
+    for result, path in zip(results, paths, strict=True):
+        say(f"Wrote {path}: {_summary(args, result)}")
+    for result, path in zip(results, paths, strict=True):
         if args.plot:
-            result.plot().savefig(path.with_suffix(".png"), dpi=110)
-            say(f"Wrote {path.with_suffix('.png')}")
+            picture = io.BytesIO()
+            result.plot().savefig(picture, format="png", dpi=110)
+            say(f"Wrote {write_beside(path, '.png', picture.getvalue())}")
         if args.audio:
-            write_atomically(path.with_suffix(".wav"), result.audio(args.soundfont))
-            say(f"Wrote {path.with_suffix('.wav')}")
+            say(f"Wrote {write_beside(path, '.wav', result.audio(args.soundfont))}")
+
+
+def _sampling(args: Namespace) -> dict[str, float]:
+    """The sampling options that the user gave, as flags or as settings."""
+    given = {name: getattr(args, name) for name in _SAMPLING if getattr(args, name) is not None}
+    if args.overrides:
+        from music_transformer.cli.settings import values
+
+        for key, value in values(args.overrides).items():
+            name = key.removeprefix("sampling.")
+            require(given.get(name, value) == value, f"{name} is given twice, with two values")
+            given[name] = value
+    Sampling.from_dict(given)
+    return given
 
 
 def _task(args: Namespace) -> Callable[..., list[Composition]]:
@@ -111,7 +122,7 @@ def _task(args: Namespace) -> Callable[..., list[Composition]]:
     return partial(composer.variations, primer, args.variations, args.seconds, **options)
 
 
-def _what(args: Namespace, result: Composition) -> str:
+def _summary(args: Namespace, result: Composition) -> str:
     if args.melody:
         return "the melody, with an accompaniment on a new track"
     if args.infill:
@@ -132,28 +143,20 @@ def _check(args: Namespace) -> None:
 
         require(args.audio, "--soundfont needs --audio")
         read_soundfont(args.soundfont)
-    if (out := args.out) is not None:
-        require(not out.is_dir(), f"{out} is a folder: --out takes a file's name")
-        require(out.suffix.lower() not in _beside(args), "--out names the MIDI file itself")
-        for name in ("primer", "melody"):
-            own = getattr(args, name)
-            same = own and own.exists() and out.exists() and out.samefile(own)
-            require(not same, f"{out} is the {name}: choose another name for --out")
 
 
-def _beside(args: Namespace) -> list[str]:
-    return [".png"] * args.plot + [".wav"] * args.audio
-
-
-def _paths(args: Namespace) -> list[Path]:
-    """`--out` itself, if given, and then numbered names that nothing has yet."""
+def _outputs(args: Namespace) -> Outputs:
+    """A path that will not do is refused before anything is composed."""
     source = args.melody or args.primer
-    task = "accompanied" if args.melody else "rewritten" if args.infill else "continued"
-    stem = f"{source.stem}-{task}" if source else "composition"
-    base, paths = args.out or Path("outputs", f"{stem}.mid"), [args.out] if args.out else []
-    numbers = count(len(paths) + 1)
-    while len(paths) < args.variations:
-        path = base.with_stem(f"{base.stem}-{next(numbers)}")
-        if not any(path.with_suffix(suffix).exists() for suffix in (path.suffix, ".png", ".wav")):
-            paths.append(path)
-    return paths
+    if args.out is None:
+        task = "accompanied" if args.melody else "rewritten" if args.infill else "continued"
+        return Outputs.numbered(f"{source.stem}-{task}" if source else "composition")
+    outputs = Outputs.named(args.out)
+    out = outputs.path
+    is_source = source is not None and source.exists() and out.exists() and out.samefile(source)
+    role = "melody" if args.melody else "primer"
+    require(not is_source, f"{args.out} is the {role}: choose another name for --out")
+    is_stream = out.exists() and not out.is_file()
+    several_files = args.variations > 1 or args.plot or args.audio
+    require(not (is_stream and several_files), f"{out} is not a file, so none can go beside it")
+    return outputs

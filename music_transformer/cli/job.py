@@ -3,26 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from music_transformer.checkpoint import Checkpoint
-from music_transformer.cli.settings import read_config, values
-from music_transformer.config import Config, TokenizerConfig, require
-from music_transformer.datasets.corpus import INDEX, Corpus
+from music_transformer.cli.settings import Choices
+from music_transformer.config import Config, TokenizerConfig, TrainingConfig, require
+from music_transformer.datasets.corpus import Corpus, is_corpus
 from music_transformer.datasets.packing import cached_corpus, open_corpus
 from music_transformer.datasets.sources import list_pieces, songs_under
-from music_transformer.training.course import Course
 from music_transformer.training.defaults import (
-    BANDS_FROM,
+    MIN_BAND_SHARE,
     band_share,
-    fitted,
-    following,
+    fine_tuning_defaults,
+    regularised,
     with_merges,
 )
+from music_transformer.training.state import TrainState
 
-OWN_FILES = Path("data", "midi")
-_TOKENS = ("name", "bpe", "merges")
-_FIXED = ("optimizer", "memory", "seed")
+DEFAULT_DATA = Path("data", "midi")
+_VOCABULARY_SETTINGS = "name", "bpe", "merges"
 
 
 @dataclass(frozen=True)
@@ -30,65 +28,94 @@ class Job:
     config: Config
     corpus: Corpus
     data: Path | None
-    bands: float = 0.0  # the share of the pieces that are not for piano alone
+    named: Sequence[str]  # the settings that the command line names
+    band_share: float = 0.0  # of the pieces, those that are not for piano alone
 
 
 def new_job(overrides: Sequence[str], data: Path | None, start: Checkpoint | None) -> Job:
     """Defaults give way to what suits the data, that to presets, and those to single settings."""
-    base = Config() if start is None else following(start.config)
+    choices = Choices(overrides, default_model=start is None)
+    defaults = Config() if start is None else fine_tuning_defaults(start.config)
+    if start is None and "tokenizer.bpe" in choices.keys:
+        defaults = replace(defaults, tokenizer=TokenizerConfig("remi"))
+    config = choices.over(defaults)
+    require(not config.data.test, "data.test is for evaluate: it is never trained on")
+    if start is not None:
+        _require_same_vocabulary(config.tokenizer, start.config.tokenizer)
 
-    def read(tokenizer: Any = None, defaults: Config = base) -> Config:
-        """With a tokenizer that the data suggests, unless there is a model to start from."""
-        if tokenizer and start is None:
-            defaults = replace(defaults, tokenizer=TokenizerConfig(tokenizer))
-        return read_config(overrides, defaults, preset=start is None)
-
-    suited = "remi" if any(line.startswith("tokenizer.bpe=") for line in overrides) else None
-    require(not read(suited).data.test, "data.test is for evaluate: it is never trained on")
-    if data is None and read(suited).data.name == "folder":
-        if OWN_FILES.is_dir() and songs_under(OWN_FILES):
-            data = OWN_FILES
+    source = config.data
+    if data is None and source.name == "folder":
+        if DEFAULT_DATA.is_dir() and songs_under(DEFAULT_DATA):
+            data = DEFAULT_DATA
         else:
-            overrides = [*overrides, "data.name=bach"]
-    config, bands = read(suited), 0.0
-    same = all(getattr(config.tokenizer, key) == getattr(base.tokenizer, key) for key in _TOKENS)
-    message = f"the model to start from has tokenizer={base.tokenizer.name}: keep it"
-    require(start is None or same, message)
+            source = replace(source, name="bach")
 
-    if data is not None and (data / INDEX).is_file():
-        corpus = open_corpus(config.data, read(suited := Corpus(data).tokenizer).tokenizer, data)
+    # The data suggests a tokenizer, which a fresh model takes unless the user has chosen one.
+    suggested, bands, entries = defaults.tokenizer, 0.0, None
+    if data is not None and is_corpus(data):
+        suggested = TokenizerConfig.from_dict({"name": Corpus(data).tokenizer})
     else:
-        entries = list_pieces(config.data.name, data)
-        bands = band_share(entries) if config.data.name == "folder" else 0.0
-        suited = "remi" if bands >= BANDS_FROM and not config.tokenizer.given else suited
-        corpus = cached_corpus(entries, config.data, read(suited).tokenizer, data)
-    config = read(suited, fitted(base, int(corpus.notes.sum())))
-    return Job(with_merges(config, corpus), corpus, data, bands)
+        entries = list_pieces(source.name, data)
+        bands = band_share(entries) if source.name == "folder" else 0.0
+        if bands >= MIN_BAND_SHARE and not config.tokenizer.given:
+            suggested = TokenizerConfig("remi")
+    if start is None:
+        defaults = replace(defaults, tokenizer=suggested)
+    tokenizer = choices.over(defaults).tokenizer
+    if entries is None:
+        corpus = open_corpus(source, tokenizer, data)
+    else:
+        corpus = cached_corpus(entries, source, tokenizer, data)
+
+    config = choices.over(regularised(defaults, int(corpus.notes.sum())))
+    config = replace(config, data=replace(config.data, name=source.name))
+    return Job(with_merges(config, corpus), corpus, data, choices.keys, bands)
+
+
+def _require_same_vocabulary(tokenizer: TokenizerConfig, start: TokenizerConfig) -> None:
+    same = all(getattr(tokenizer, key) == getattr(start, key) for key in _VOCABULARY_SETTINGS)
+    require(same, f"the model to start from has tokenizer={start.name}: keep it")
 
 
 def resumed_config(
-    config: Config, course: Course, overrides: Sequence[str], minutes: float | None
-) -> tuple[Config, Course]:
+    saved: Config, state: TrainState, choices: Choices, minutes: float | None
+) -> tuple[Config, TrainState]:
     """`minutes` are more from now on; `training.steps` and `training.minutes` are totals."""
-    asked = read_config(overrides, config, preset=False)
-    fixed = _FIXED + ("batch_size",) * config.training.memory
+    asked = choices.over(saved)
+    _require_same_run(asked, saved)
+    training = asked.training
+    total_steps = training.steps if "training.steps" in choices.keys else None
+    total_minutes = training.minutes if "training.minutes" in choices.keys else None
+    if minutes is not None:
+        require(minutes > 0, "--minutes must be more than 0")
+        total_minutes = state.seconds / 60 + minutes
+    if total_steps or total_minutes:  # a new budget of either kind replaces both of the old
+        training = replace(training, steps=total_steps, minutes=total_minutes)
+    if (training.steps, training.minutes) != (saved.training.steps, saved.training.minutes):
+        state = state.with_new_budget()
+    _require_budget_left(training, state)
+    return replace(asked, training=training), state
+
+
+def _require_same_run(asked: Config, saved: Config) -> None:
+    """Only settings of training may change, and not those that the saved state depends on."""
+    fixed = {"optimizer", "memory", "seed"}
+    if saved.training.memory:  # each row has a memory of its own
+        fixed.add("batch_size")
+    advice = "cannot change in a resumed run: start a new one with --from"
+    before = asdict(saved)
     for group, settings in asdict(asked).items():
         for name, value in settings.items():
-            same = value == getattr(getattr(config, group), name)
-            advice = "cannot change in a resumed run: start a new one with --from"
-            require(same or group == "training" and name not in fixed, f"{group}.{name} {advice}")
-    require(minutes is None or minutes > 0, "--minutes must be more than 0")
-    named = [name for name in ("minutes", "steps") if f"training.{name}" in values(overrides)]
-    budget: dict[str, Any] = {"minutes": None, "steps": None}
-    budget |= {name: getattr(asked.training, name) for name in named}
-    if minutes is not None:
-        budget["minutes"] = course.seconds / 60 + minutes
-    training = replace(asked.training, **budget) if any(budget.values()) else asked.training
-    if (training.minutes, training.steps) != (config.training.minutes, config.training.steps):
-        course = course.extended()
-    require(course.progress < 1, "this run has finished: to train it further, add --minutes")
-    left = (training.steps or course.step + 1) > course.step
-    left = left and (training.minutes is None or training.minutes * 60 > course.seconds)
-    done = f"{course.step} steps and {course.seconds / 60:.1f} minutes"
-    require(left, f"this run has had {done} already: ask for more than that, or use --minutes")
-    return replace(asked, training=training), course
+            may_change = group == "training" and name not in fixed
+            require(may_change or value == before[group][name], f"{group}.{name} {advice}")
+
+
+def _require_budget_left(training: TrainingConfig, state: TrainState) -> None:
+    require(state.progress < 1, "this run has finished: to train it further, add --minutes")
+    steps_left = training.steps is None or training.steps > state.step
+    time_left = training.minutes is None or training.minutes * 60 > state.seconds
+    done = f"{state.step} steps and {state.seconds / 60:.1f} minutes"
+    require(
+        steps_left and time_left,
+        f"this run has had {done} already: ask for more than that, or use --minutes",
+    )

@@ -1,9 +1,14 @@
 """`music-transformer COMMAND`, and what every command does about errors."""
 
 import argparse
+import io
+import logging
+import re
+import shlex
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import PurePath
 from typing import NoReturn
 
 from music_transformer.errors import MusicTransformerError
@@ -31,10 +36,38 @@ def say(text: str) -> None:
     print(printable(text), flush=True)
 
 
+def quoted(path: PurePath) -> str:
+    """A path to paste into this system's shell. To cmd.exe, single quotes are part of a name."""
+    if sys.platform != "win32":
+        return shlex.quote(str(path))
+    return str(path) if re.fullmatch(r"[\w.:/\\-]+", str(path)) else f'"{path}"'
+
+
+class _Notices(logging.Handler):
+    """Shows what the library logs, such as that a model is being exported, as plain lines."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+_NOTICES = _Notices()
+
+
+def _prepare_output() -> None:
+    # Redirected on Windows, stdout has a code page, which lacks most of the letters of file names.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    logger = logging.getLogger("music_transformer")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(_NOTICES)
+
+
 def run(command: str, argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
+    _prepare_output()
     module = import_module(f"music_transformer.cli.{command}")
-    parser = Parser(description=COMMANDS[command].capitalize().replace("midi", "MIDI") + ".")
+    summary = COMMANDS[command]
+    parser = Parser(description=f"{summary[0].upper()}{summary[1:]}.")
     parser.allow_abbrev = False
     if parser.prog == "music-transformer":
         parser.prog += f" {command}"

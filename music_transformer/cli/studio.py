@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> None:
-    require(find_spec("gradio"), "the studio needs Gradio: in the clone, pip install '.[studio]'")
+    require(find_spec("gradio"), 'the studio needs Gradio: in the clone, pip install ".[studio]"')
     require(args.port is None or 0 < args.port < 2**16, "--port must be from 1 to 65535")
     for folder in args.runs:
         require(folder.is_dir(), f"{folder}: no such folder")

@@ -1,18 +1,15 @@
 """The train command."""
 
 import os
-import time
 from argparse import ArgumentParser, Namespace
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 
 from music_transformer.checkpoint import Checkpoint
 from music_transformer.cli.main import say
 from music_transformer.config import require
-
-RUNS = Path("runs")
+from music_transformer.training import folders
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,61 +24,59 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> None:
-    first = int(os.environ.get("RANK", 0)) == 0  # under torchrun, one process speaks and writes
-    (_resume if args.resume else _begin)(args, first)
+    has_minutes = any(line.startswith("training.minutes=") for line in args.overrides)
+    require(args.minutes is None or not has_minutes, "give --minutes or training.minutes, not both")
+    is_writer = int(os.environ.get("RANK", 0)) == 0  # under torchrun, one process speaks and writes
+    if args.resume:
+        _resume(args, is_writer)
+    else:
+        _begin(args, is_writer)
 
 
-def _begin(args: Namespace, first: bool) -> None:
+def _begin(args: Namespace, is_writer: bool) -> None:
     from music_transformer.cli.job import new_job
     from music_transformer.cli.settings import sweep
 
-    out = args.out or _new_folder()
-    taken = out.exists() and (not out.is_dir() or any(out.iterdir()))
-    advice = "choose a new folder for --out, or go on with --resume"
-    require(not (first and taken), f"{out} already exists: {advice}")
+    if is_writer and args.out is not None:
+        folders.require_unused(args.out)
     start = None if args.start is None else Checkpoint.load(args.start)
     lines = sweep(args.overrides) if args.multirun else [args.overrides]
     budget = [] if args.minutes is None else [f"training.minutes={args.minutes}"]
     # All before torch is imported, so that bad data is refused at once.
     jobs = [new_job([*line, *budget], args.data, start) for line in lines]
 
-    from music_transformer.cli.follow import carry_out
+    from music_transformer.cli.run_job import run_job
     from music_transformer.hardware import choose_device
     from music_transformer.training.ranks import join_ranks
-    from music_transformer.training.run import claim
 
-    with join_ranks(choose_device(jobs[0].config.training.device)) as ranks:
+    with join_ranks(choose_device(jobs[0].config.training.device)) as ranks, ExitStack() as held:
+        folder = out = held.enter_context(folders.new_run_folder(args.out)) if is_writer else Path()
         for number, (line, job) in enumerate(zip(lines, jobs, strict=True)):
-            if first and args.multirun:
-                say(f"Run {number}: {' '.join(line)}")
-            folder = out / str(number) if args.multirun else out
-            with claim(folder) if first else nullcontext():
-                carry_out(job, folder, ranks, start)
+            with ExitStack() as held_for_run:
+                if is_writer and args.multirun:
+                    say(f"Run {number}: {' '.join(line)}")
+                    folder = held_for_run.enter_context(folders.new_run_folder(out / str(number)))
+                run_job(job, folder, ranks, start)
 
 
-def _resume(args: Namespace, first: bool) -> None:
+def _resume(args: Namespace, is_writer: bool) -> None:
     require(not args.multirun, "--resume goes on with one run, so it cannot go with -m")
-    from music_transformer.cli.follow import carry_out
+    require(args.start is None, "--resume goes on from the run's own weights: leave out --from")
+    folder = folders.resumable_folder(args.out)
+
     from music_transformer.cli.job import Job, resumed_config
+    from music_transformer.cli.run_job import run_job
+    from music_transformer.cli.settings import Choices
     from music_transformer.datasets.packing import open_corpus
     from music_transformer.hardware import choose_device
     from music_transformer.training.ranks import join_ranks
-    from music_transformer.training.run import STATE, Saved, claim
+    from music_transformer.training.run import SavedRun
 
-    states = sorted(RUNS.glob(f"*/{STATE}"), key=lambda path: path.stat().st_mtime)
-    require(args.out or states, f"no run to resume in {RUNS}: give its folder with --out")
-    folder = args.out or states[-1].parent
-    require(folder.is_dir(), f"{folder}: no such run")
-    with claim(folder) if first else nullcontext():
-        saved = Saved.load(folder)
-        config, course = resumed_config(saved.config, saved.course, args.overrides, args.minutes)
+    choices = Choices(args.overrides, default_model=False)
+    with folders.locked(folder) if is_writer else nullcontext():
+        saved = SavedRun.load(folder)
+        config, state = resumed_config(saved.config, saved.state, choices, args.minutes)
         data = args.data or (Path(saved.data) if saved.data else None)
-        job = Job(config, open_corpus(config.data, config.tokenizer, data), data)
+        job = Job(config, open_corpus(config.data, config.tokenizer, data), data, choices.keys)
         with join_ranks(choose_device(config.training.device)) as ranks:
-            carry_out(job, folder, ranks, resumed=replace(saved, course=course))
-
-
-def _new_folder() -> Path:
-    stamp = time.strftime("%Y%m%d-%H%M%S")
-    names = (RUNS / (stamp + f"-{n}" * (n > 1)) for n in count(1))
-    return next(name for name in names if not name.exists())
+            run_job(job, folder, ranks, resumed=replace(saved, state=state))

@@ -12,105 +12,150 @@ from music_transformer.checkpoint import Checkpoint
 from music_transformer.config import Config, require
 from music_transformer.datasets.batches import Batches
 from music_transformer.datasets.corpus import Corpus
-from music_transformer.training.course import Course
-from music_transformer.training.feed import feed
+from music_transformer.training.loader import load_batches
+from music_transformer.training.state import TrainState
 from music_transformer.training.trainer import Trainer
 from music_transformer.training.validation import Validation
 
-_REPORT_SECONDS, _SAVE_SECONDS = 1.0, 60.0
-_TOKENS_A_NOTE = 4
-_VALIDATION_COST = 6  # tokens trained for each one validated, which then takes 5% of the time
+_REPORT_SECONDS = 1.0
+_SAVE_SECONDS = 60.0
+_TOKENS_PER_NOTE = 4
+_TRAINED_PER_VALIDATED = 6  # tokens; validating then takes 5% of the time
+_MIN_STEPS_PER_EPOCH = 10
 
 
 @dataclass(frozen=True)
 class Report:
     """`loss` and `tokens_per_second` are means since the report before."""
 
-    course: Course
+    state: TrainState
     loss: float | None = None
     tokens_per_second: float | None = None
     validation_loss: float | None = None
     checkpoint: Checkpoint | None = None  # the best weights; before any validation, the latest
-    state: dict[str, Any] | None = None  # the trainer's, when it is time to save it
+    trainer_state: dict[str, Any] | None = None  # when it is time to save it
+
+    @property
+    def course(self) -> TrainState:
+        """The former name of `state`."""
+        return self.state
 
 
 def train(
     config: Config,
     corpus: Corpus,
     trainer: Trainer,
-    course: Course | None = None,
-    stopping: Callable[[], bool] = bool,
+    state: TrainState | None = None,
+    should_stop: Callable[[], bool] = lambda: False,
 ) -> Generator[Report, None, None]:
-    """Train until the budget is spent, or any rank is `stopping`. Only rank 0 validates."""
+    """Train until the budget is spent, or any rank `should_stop`. Only rank 0 validates."""
     pieces, held_out = corpus.split(config.data.validation_share)
     require(pieces, "the data has no training pieces")
-    validation, course = Validation(config, corpus, held_out), replace(course or Course())
+    validation = Validation(config, corpus, held_out)
+    loop = _Loop(config, trainer, validation, replace(state or TrainState()), corpus.notes.sum())
     batches = Batches(config, corpus, pieces, (config.training.seed, trainer.ranks.rank))
-    # Workers ignore SIGTERM, so a process that still had them would wait for ever as it exits.
-    with closing(feed(batches, trainer.device, trainer.place)) as source:
-        yield from _reports(config, corpus, trainer, source, validation, course, stopping)
+    with closing(load_batches(batches, trainer.device, trainer.place)) as loader:
+        yield from loop.reports(loader, should_stop)
 
 
-def _reports(
-    config: Config,
-    corpus: Corpus,
-    trainer: Trainer,
-    source: Iterator[dict[str, torch.Tensor]],
-    validation: Validation,
-    course: Course,
-    stopping: Callable[[], bool],
-) -> Iterator[Report]:
-    training, ranks = config.training, trainer.ranks
-    step_tokens = training.batch_size * training.segment * training.accumulate * ranks.count
-    # Little data is soon learnt by heart, so the best weights are also sought after each pass.
-    a_pass = max(_TOKENS_A_NOTE * corpus.notes.sum(), _VALIDATION_COST * validation.tokens)
-    a_pass = max(a_pass, 10 * step_tokens)
+class _Loop:
+    def __init__(
+        self,
+        config: Config,
+        trainer: Trainer,
+        validation: Validation,
+        state: TrainState,
+        notes: int,
+    ) -> None:
+        self.config, self.trainer, self.validation, self.state = config, trainer, validation, state
+        training = config.training
+        rows = training.batch_size * training.accumulate * trainer.ranks.count
+        self.step_tokens = rows * training.segment
+        self.epoch_tokens = max(
+            _TOKENS_PER_NOTE * notes,
+            _TRAINED_PER_VALIDATED * validation.tokens,
+            _MIN_STEPS_PER_EPOCH * self.step_tokens,
+        )
 
-    def saved(validate: bool, mean: float | None = None, speed: float | None = None) -> Report:
-        finite = torch.stack([p.isfinite().all() for p in trainer.model.parameters()]).all()
-        require(finite, _diverged(course))
+    def reports(
+        self, loader: Iterator[dict[str, torch.Tensor]], should_stop: Callable[[], bool]
+    ) -> Iterator[Report]:
+        training, trainer, state = self.config.training, self.trainer, self.state
+        if state.step == 0:
+            yield self._with_weights(Report(state), validate=trainer.begun)
+        losses = []
+        saved_at = state.seconds
+        reported_at = time.monotonic()
+        began_at = reported_at - state.seconds
+        while state.progress < 1:
+            batches = [next(loader) for _ in range(training.accumulate)]
+            losses.append(trainer.step(batches, state.progress))
+            state.step += 1
+            state.tokens += self.step_tokens
+
+            # All ranks go by one clock, so that they report, validate and stop at the same step.
+            now = time.monotonic()
+            state.seconds, unreported_seconds, stop = trainer.ranks.largest(
+                now - began_at, now - reported_at, should_stop()
+            )
+            earlier_progress = state.progress
+            state.progress = state.progress_under(training)
+            validate = self._validation_is_due(earlier_progress)
+            if not (validate or stop or unreported_seconds >= _REPORT_SECONDS):
+                continue
+
+            loss = torch.stack(losses).mean()
+            (diverged,) = trainer.ranks.largest(not loss.isfinite())
+            self._require_finite(not diverged)
+            speed = len(losses) * self.step_tokens / (time.monotonic() - reported_at)
+            report = Report(replace(state), loss.item(), speed)
+            save_interval = min(saved_at + 2, _SAVE_SECONDS)  # a young run saves more often
+            if validate or stop or state.seconds - saved_at >= save_interval:
+                saved_at = state.seconds
+                report = self._with_weights(report, validate)
+            yield report
+            if stop:
+                return
+            losses = []
+            reported_at = time.monotonic()
+
+    def _validation_is_due(self, earlier_progress: float) -> bool:
+        """At even shares of the budget, and after each epoch, as little data is soon overfitted."""
+        count, state = self.config.training.validations, self.state
+        scheduled = int(state.progress * count) > int(earlier_progress * count)
+        return scheduled or state.tokens - state.validated_tokens >= self.epoch_tokens
+
+    def _with_weights(self, report: Report, validate: bool) -> Report:
+        """The report with the trainer's state, and with a checkpoint if this is the best so far."""
+        trainer, state = self.trainer, self.state
+        finite = [parameter.isfinite().all() for parameter in trainer.model.parameters()]
+        self._require_finite(torch.stack(finite).all())
         loss, temperature, checkpoint = None, 1.0, None
         if validate:
-            course.validated_tokens = course.tokens
-            loss, temperature = validation.loss(trainer) if ranks.rank == 0 else (None, 1.0)
-        if course.best is None or (loss is not None and loss < course.best):
-            course.best = loss
-            facts = {"step": course.step, "tokens": course.tokens, "seconds": round(course.seconds)}
-            checkpoint = Checkpoint.of(trainer.result, config, **facts, validation_loss=loss)
-            checkpoint = checkpoint.at_temperature(temperature)
-        return Report(replace(course), mean, speed, loss, checkpoint, trainer.state())
+            state.validated_tokens = state.tokens
+            if trainer.ranks.rank == 0:
+                loss, temperature = self.validation.loss(trainer)
+        if state.best is None or (loss is not None and loss < state.best):
+            state.best = loss
+            checkpoint = Checkpoint.of(
+                trainer.result,
+                self.config,
+                step=state.step,
+                tokens=state.tokens,
+                seconds=round(state.seconds),
+                validation_loss=loss,
+            ).at_temperature(temperature)
+        return replace(
+            report,
+            state=replace(state),
+            validation_loss=loss,
+            checkpoint=checkpoint,
+            trainer_state=trainer.state(),
+        )
 
-    if not course.step:
-        yield saved(trainer.begun)
-    losses, last_save = [], course.seconds
-    reported = time.monotonic()
-    began = reported - course.seconds
-    while course.progress < 1:
-        before = course.progress
-        losses.append(trainer.step([next(source) for _ in range(training.accumulate)], before))
-        course.step, course.tokens = course.step + 1, course.tokens + step_tokens
-        now = time.monotonic()
-        course.seconds, waited, stop = ranks.largest(now - began, now - reported, stopping())
-        course.progress = course.spent(training)
-        due = int(course.progress * training.validations) > int(before * training.validations)
-        due = due or course.tokens - course.validated_tokens >= a_pass
-        if not (due or stop or waited >= _REPORT_SECONDS):
-            continue
-        loss = torch.stack(losses).mean()
-        require(not ranks.largest(not loss.isfinite())[0], _diverged(course))
-        means = loss.item(), len(losses) * step_tokens / (time.monotonic() - reported)
-        if due or stop or course.seconds - last_save >= min(last_save + 2, _SAVE_SECONDS):
-            last_save = course.seconds
-            yield saved(due, *means)
-        else:
-            yield Report(replace(course), *means)
-        if stop:
-            return
-        losses, reported = [], time.monotonic()
-
-
-def _diverged(course: Course) -> str:
-    return (
-        f"the loss is not finite at step {course.step}, so the run keeps its last good weights: "
-        "lower training.muon_rate and training.adam_rate"
-    )
+    def _require_finite(self, finite: object) -> None:
+        require(
+            finite,
+            f"the loss is not finite at step {self.state.step}, so the run keeps its last good "
+            "weights: lower training.muon_rate and training.adam_rate",
+        )

@@ -1,103 +1,97 @@
-"""A run's folder: its config, metrics, best checkpoint, and the state to resume from."""
+"""What a run's folder holds: its config, metrics, best checkpoint, and the state to resume from."""
 
 import io
 import pickle
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 import yaml
-from filelock import FileLock, Timeout
 
 from music_transformer.checkpoint import FORMAT
 from music_transformer.config import Config, require
 from music_transformer.errors import MusicTransformerError
 from music_transformer.storage import remove_partials, write_atomically
-from music_transformer.training.course import Course
+from music_transformer.training.folders import RESUME_FILE
 from music_transformer.training.loop import Report
 from music_transformer.training.metrics import Metrics
+from music_transformer.training.state import TrainState
 
-STATE, LOCK = "resume.pt", ".lock"
+_DAMAGE = (
+    RuntimeError,
+    pickle.UnpicklingError,
+    EOFError,
+    OSError,
+    LookupError,
+    TypeError,
+    ValueError,
+)
 
 
 @dataclass(frozen=True)
-class Saved:
-    """All that a run goes on from. `corpus` is a digest, which shows whether the data changed."""
+class SavedRun:
+    """The content of resume.pt: all that a run goes on from."""
 
     config: Config
-    data: str | None
-    corpus: str
-    course: Course
-    trainer: dict[str, Any] | None = None
+    data: str | None  # the path given as --data
+    corpus_digest: str  # which shows whether the data has changed
+    state: TrainState
+    trainer: dict[str, Any] | None = None  # `Trainer.state()`
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        path = folder / STATE
-        require(
-            path.is_file(), f"{folder} has no {STATE}: to train on from its weights, use --from"
-        )
+        path = folder / RESUME_FILE
         try:
             stored = torch.load(path, "cpu", weights_only=True)
-            version = stored.pop("format_version")
+            version = stored["format_version"]
             require(version <= FORMAT, f"{path}: format {version} needs a newer release")
-            config, course = Config.from_dict(stored.pop("config")), Course(**stored.pop("course"))
-            return cls(config=config, course=course, **stored)
-        except (RuntimeError, pickle.UnpicklingError, EOFError, KeyError, OSError) as error:
+            return cls(
+                config=Config.from_dict(stored["config"]),
+                data=stored["data"],
+                corpus_digest=stored["corpus"],
+                state=TrainState(**stored["course"]),
+                trainer=stored["trainer"],
+            )
+        except _DAMAGE as error:
             raise MusicTransformerError(f"{path}: damaged; use --from for its weights") from error
 
     def save(self, folder: Path) -> None:
-        plain = {"config": asdict(self.config), "course": asdict(self.course)}
-        torch.save(vars(self) | plain | {"format_version": FORMAT}, buffer := io.BytesIO())
-        write_atomically(folder / STATE, buffer.getvalue())
+        stored = {
+            "format_version": FORMAT,
+            "config": asdict(self.config),
+            "data": self.data,
+            "corpus": self.corpus_digest,
+            "course": asdict(self.state),
+            "trainer": self.trainer,
+        }
+        buffer = io.BytesIO()
+        torch.save(stored, buffer)
+        write_atomically(folder / RESUME_FILE, buffer.getvalue())
 
 
-@contextmanager
-def claim(folder: Path) -> Iterator[None]:
-    """Hold a run's folder. The system lets go of it when the process ends, however it does."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(folder / LOCK).acquire(blocking=False)
-    except Timeout as error:
-        raise MusicTransformerError(f"{folder} is in use by another training process") from error
-    try:
-        with held:
-            yield
-    except MusicTransformerError:
-        if _is_new(folder):  # so that the corrected command can have the same --out
-            (folder / LOCK).unlink(missing_ok=True)
-            with suppress(OSError):
-                folder.rmdir()
-        raise
+Saved = SavedRun  # its former name
 
 
-def _is_new(folder: Path) -> bool:
-    return all(path.name == LOCK for path in folder.iterdir())
+class RunWriter:
+    """Writes reports into a locked folder, which is new or else the one that `saved` came from."""
 
-
-class Run:
-    """Writes reports into a claimed folder, which is new or else the one that `saved` came from."""
-
-    def __init__(self, folder: Path, saved: Saved, skipped: Sequence[str] = ()) -> None:
-        require(
-            _is_new(folder) or saved.trainer,
-            f"{folder} already exists: choose a new folder for --out",
-        )
-        self.folder, self.saved = folder, replace(saved, trainer=None)
+    def __init__(self, folder: Path, saved: SavedRun, skipped: Sequence[str] = ()) -> None:
+        self._folder, self._saved = folder, saved
         remove_partials(folder)
         settings = yaml.safe_dump(asdict(saved.config), sort_keys=False)
         write_atomically(folder / "config.yaml", settings.encode())
         if skipped:
             lines = "".join(f"{line}\n" for line in skipped)
             write_atomically(folder / "skipped.txt", lines.encode(errors="backslashreplace"))
-        self.metrics = Metrics(folder, saved.course.step)
+        self.metrics = Metrics(folder, saved.state.step)
 
     def record(self, report: Report) -> None:
-        """The state goes last: a crash before it only repeats work."""
+        """resume.pt goes last, so that a crash before it only repeats work."""
         self.metrics.add(report)
         if report.checkpoint is not None:
-            report.checkpoint.save(self.folder)
-        if report.state is not None:
-            replace(self.saved, course=report.course, trainer=report.state).save(self.folder)
+            report.checkpoint.save(self._folder)
+        if report.trainer_state is not None:
+            saved = replace(self._saved, state=report.state, trainer=report.trainer_state)
+            saved.save(self._folder)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import yaml
 from making import CASES, CLEAN, QUICK, ROOT, band_bytes, command, tune_bytes, untrained
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -57,6 +58,7 @@ def test_out_is_replaced_but_its_neighbours_are_not():
         (["--primer-seconds", 3], "no primer"),
         (["--tempreature", 1], "--tempreature"),
         (["sampling.tempreature=1"], "choose from temperature"),
+        (["--top-k", 5, "sampling.top_k=9"], "given twice"),
         (["--variations", 0], "variations"),
         (["--checkpoint", "pianno"], "no such folder or bundled model (band"),
         (["--checkpoint", "broken"], "damaged checkpoint"),
@@ -74,7 +76,7 @@ def test_out_is_replaced_but_its_neighbours_are_not():
         (["--instruments", "flute"], "no instruments"),
         (["--instruments", "flut"], "try flute"),
         (["--audio", "--soundfont", "song.mid"], "not a SoundFont"),
-        (["--audio", "--out", "x.wav"], "MIDI file itself"),
+        (["--audio", "--out", "x.wav"], "a name for audio"),
         (["--out", "novice"], "is a folder"),
         (["--out", "song.mid/new.mid"], "song.mid"),
     ],
@@ -155,6 +157,8 @@ def test_the_folder_decides_the_tokenizer_unless_the_user_does(capsys):
         (["--from", "novice", "model.width=64"], "another shape"),
         (["--from", "novice", "tokenizer=remi"], "has tokenizer=performance"),
         (["data.test=true"], "never trained on"),
+        (["--resume", "--from", "novice"], "leave out --from"),
+        (["--minutes", 1, "training.minutes=2"], "not both"),
         (["--resume"], "no run to resume"),
         (["--resume", "--out", "novice"], "use --from"),
     ],
@@ -205,6 +209,25 @@ def test_evaluate_shows_segments_and_samples_beside_the_real_music(capsys):
     assert rows["0-512"][0] == rows["0-512"][1]
 
 
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--seconds 5", "needs --samples"),
+        ("--trained-on songs", "needs --samples"),
+        ("sampling.top_k=5", "needs --samples"),
+        ("--samples 1 --no-loss --segments", "is for the loss"),
+        ("--samples 1 --no-loss --precision bf16", "is for the loss"),
+        ("data.transpose=2", "evaluate takes"),
+        ("--samples 1 --seconds 2 --no-loss --device cuda", "the device is cuda"),
+    ],
+)
+def test_evaluate_ignores_no_option(arguments, cause, capsys, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert command("evaluate", "--checkpoint", "novice", "--data", CLEAN, *arguments.split()) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
+
+
 def imports_torch(script, *arguments):
     line = [sys.executable, "-X", "importtime", ROOT / "scripts" / script, *map(str, arguments)]
     done = subprocess.run(line, capture_output=True, text=True)
@@ -220,10 +243,16 @@ def test_help_and_usage_errors_do_not_import_torch(line):
 
 
 @pytest.mark.parametrize("name", ["piano", "band"])
-def test_a_bundled_model_needs_no_torch_even_the_first_time(monkeypatch, name):
-    monkeypatch.setenv("MUSIC_TRANSFORMER_CACHE", "empty")
+def test_a_bundled_model_needs_no_torch_after_its_first_use(name):
+    assert command("generate", "--checkpoint", name, "--seconds", 1) == 0
     assert not imports_torch("generate.py", "--checkpoint", name, "--seconds", 2)
-    assert len(list(Path("empty", "exports").iterdir())) == 1
+
+
+def test_a_models_first_use_says_why_it_is_slow(capsys, monkeypatch):
+    monkeypatch.setenv("MUSIC_TRANSFORMER_CACHE", "empty")
+    assert [generate("--engine", "onnx"), generate("--engine", "onnx")] == [0, 0]
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "once" in line
 
 
 def test_generating_imports_torch_only_until_the_model_has_been_exported():

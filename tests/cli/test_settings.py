@@ -1,7 +1,8 @@
 import pytest
 
 from music_transformer import MusicTransformerError
-from music_transformer.cli.settings import presets, read_config, sweep
+from music_transformer.cli.settings import Choices, presets, read_config, sweep
+from music_transformer.config import Config
 
 
 def test_a_preset_builds_on_another_and_an_override_wins():
@@ -15,6 +16,15 @@ def test_a_preset_builds_on_another_and_an_override_wins():
 @pytest.mark.parametrize("group", ["tokenizer", "data", "training"])
 def test_each_file_of_a_group_gives_a_config_of_its_own(group):
     assert len({read_config([f"{group}={name}"]) for name in presets(group)}) == len(presets(group))
+
+
+def test_choices_leave_the_rest_to_whatever_defaults_are_given():
+    choices = Choices(["model.feed_forward=${model.width}", "training.steps=null"], False)
+    for width in (64, 96):
+        defaults = Config.from_dict({"model": {"width": width}, "training": {"steps": 5}})
+        config = choices.over(defaults)
+        assert (config.model.width, config.model.feed_forward) == (width, width)
+        assert config.training.steps is None
 
 
 def test_a_sweep_is_every_combination():

@@ -13,10 +13,13 @@ from music_transformer import MusicTransformerError, PerformanceTokenizer, Piece
 from music_transformer.config import DataConfig, TokenizerConfig
 from music_transformer.datasets import sources
 from music_transformer.datasets.corpus import Corpus
+from music_transformer.datasets.near_duplicates import families
 from music_transformer.datasets.packing import build_corpus, open_corpus
 from music_transformer.datasets.sources import list_pieces
+from music_transformer.storage import cache_folder
 from music_transformer.tokens import ChoraleTokenizer
 from music_transformer.tokens.notes import pack, unpack
+from music_transformer.training.defaults import band_share
 
 tokenizer = PerformanceTokenizer()
 
@@ -182,3 +185,59 @@ def test_pop909_is_split_by_number_and_its_test_songs_come_only_when_asked(tmp_p
     assert corpus_of(archive, "pop909").splits == ("train", "validation")
     test = open_corpus(DataConfig("pop909", test=True), TokenizerConfig(), archive)
     assert test.names == ("POP909/860/860.mid",) and test.split(0.1) == ([], [0])
+
+
+@pytest.mark.parametrize(
+    "text", ['{"title": "My songs"}', "[1, 2]", "not JSON", '{"version": 1, "tokenizer": "remi"}']
+)
+def test_a_corpus_json_of_the_users_own_is_passed_over(songs, tmp_path, text):
+    folder = shutil.copytree(songs, tmp_path / "songs")
+    (folder / "corpus.json").write_text(text)
+    assert len(corpus_of(folder)) == 5
+
+
+def flipped(data):
+    """One bit, which keeps a digit a digit."""
+    at = max(len(data) - 3, 0)
+    return data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
+
+
+@pytest.mark.parametrize("damage", [flipped, lambda data: data[: len(data) // 2], lambda _: None])
+def test_a_cached_corpus_is_rebuilt_whichever_of_its_files_is_damaged(songs, tmp_path, damage):
+    folder = shutil.copytree(songs, tmp_path / "songs")
+    cached = corpus_of(folder).folder
+    whole = {file: file.read_bytes() for file in cached.iterdir()}
+    for file, data in whole.items():
+        file.unlink()
+        if (damaged := damage(data)) is not None:
+            file.write_bytes(damaged)
+        corpus_of(folder)
+        assert {file: file.read_bytes() for file in cached.iterdir()} == whole, file
+
+
+def test_a_packed_corpus_that_is_damaged_is_refused_and_left_alone(songs, tmp_path):
+    moved = shutil.copytree(corpus_of(songs).folder, tmp_path / "moved")
+    for file in (moved / tokenizer.columns[0], moved / "corpus.json"):
+        damaged = bytes(file.stat().st_size)
+        file.write_bytes(damaged)
+        with pytest.raises(MusicTransformerError, match="damaged corpus"):
+            corpus_of(moved)
+        assert file.read_bytes() == damaged
+
+
+def test_a_packed_corpus_does_not_pass_its_validation_pieces_off_as_a_test_split(songs):
+    with pytest.raises(MusicTransformerError, match="no test split"):
+        open_corpus(DataConfig(test=True), TokenizerConfig(), corpus_of(songs).folder)
+
+
+def test_a_damaged_note_of_a_folders_band_share_is_made_again(songs):
+    entries = list_pieces("folder", songs)
+    share = band_share(entries)
+    for file in cache_folder("shares").iterdir():
+        file.write_bytes(bytes(3))
+    assert band_share(entries) == share
+
+
+def test_near_duplicates_of_near_duplicates_are_one_family():
+    hashes = [range(100, 164), range(1, 65), range(500, 564), range(50, 114)]
+    assert families(np.array(hashes, np.uint64)) == [0, 0, 2, 0]
