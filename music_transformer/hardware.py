@@ -45,7 +45,8 @@ def why_cuda_is_unused() -> str | None:
         return None
     return (
         f"this PyTorch has no kernels for your card, of compute capability {major}.{minor}: "
-        f"install one from {_INSTALL_PAGE} that has, such as CUDA 12.6's for cards before Turing"
+        f"install one that has, from {_INSTALL_PAGE} (cards before Turing need a build for "
+        "CUDA 12.6, of PyTorch 2.14 or earlier)"
     )
 
 

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from music_transformer.errors import MusicTransformerError
 from music_transformer.midi.events import MAX_BYTES
-from music_transformer.studio.exhibits import Exhibits
+from music_transformer.studio.media import MediaFiles
 
 _HOST = "127.0.0.1"
 
@@ -27,7 +27,7 @@ def serve(folders: list[Path], port: int | None = None, browser: bool = False) -
 
         from music_transformer.studio.page import Page
 
-        blocks = Page(Exhibits(Path(root)), folders).blocks
+        blocks = Page(MediaFiles(Path(root)), folders).blocks
         # Another site cannot reach the page by pointing its own name at this machine.
         hosts = Middleware(TrustedHostMiddleware, allowed_hosts=[_HOST, "localhost"])
         try:

@@ -26,7 +26,7 @@ class Song:
 
 
 @dataclass(frozen=True)
-class Wish:
+class Request:
     """What the controls ask for. `track` counts the pitched parts from 1."""
 
     mode: str
@@ -35,7 +35,7 @@ class Wish:
     start: float | None
     stop: float | None
     track: int | None
-    adventure: float
+    temperature_scale: float
     count: int
 
 
@@ -54,7 +54,7 @@ def _composer(name: str, _changed: float) -> Composer:
 
 
 @dataclass
-class Desk:
+class Workspace:
     history: list[Song] = field(default_factory=list)
     variations: list[Composition] = field(default_factory=list)
     cancelled: bool = False
@@ -68,49 +68,53 @@ class Desk:
             file, piece = open_midi(path)
         except MusicTransformerError as error:
             raise MusicTransformerError(str(error).replace(str(path), path.name)) from error
-        self._turn_to(Song(path.stem, file.to_bytes(), piece))
+        self._set_song(Song(path.stem, file.to_bytes(), piece))
 
     def keep(self, number: int) -> None:
         require(number < len(self.variations), "that variation is no longer on offer")
         kept = self.variations[number]
-        self._turn_to(Song(self.song.name if self.song else "composition", kept.data, kept.piece))
+        self._set_song(Song(self.song.name if self.song else "composition", kept.data, kept.piece))
 
     def undo(self) -> None:
         require(self.history, "there is nothing to undo")
         self.history.pop()
         self.variations = []
 
-    def _turn_to(self, song: Song) -> None:
+    def _set_song(self, song: Song) -> None:
         self.history.append(song)
         self.variations = []
 
-    def compose(self, wish: Wish, progress: Callable[[float], object]) -> None:
+    def compose(self, request: Request, progress: Callable[[float], object]) -> None:
         """The variations on offer stay as they are if this fails or is cancelled."""
 
         def watched(share: float) -> None:
             require(not self.cancelled, "cancelled")
             progress(share)
 
-        song, name = self.song, wish.model
-        require(song or wish.mode == CONTINUE, "open a song first, or take the example")
+        song, name = self.song, request.model
+        require(song or request.mode == CONTINUE, "open a song first, or take the example")
         if name == AUTOMATIC:
-            name = "partner" if wish.mode == ACCOMPANY else model_for(song.piece if song else None)
+            name = (
+                "partner" if request.mode == ACCOMPANY else model_for(song.piece if song else None)
+            )
         weights = Path(name, FILE)
         composer = _composer(name, weights.stat().st_mtime if weights.exists() else 0)
         options: dict[str, Any] = {
-            "temperature": wish.adventure * composer.tokenizer.temperature,
+            "temperature": request.temperature_scale * composer.tokenizer.temperature,
             "progress": watched,
         }
-        if song is None or wish.mode == CONTINUE:
+        if song is None or request.mode == CONTINUE:
             found = composer.variations(
-                song.data if song else None, wish.count, wish.seconds, **options
+                song.data if song else None, request.count, request.seconds, **options
             )
-        elif wish.mode == ACCOMPANY:
-            found = composer.accompaniments(song.data, wish.count, track=wish.track, **options)
+        elif request.mode == ACCOMPANY:
+            found = composer.accompaniments(
+                song.data, request.count, track=request.track, **options
+            )
         else:
-            require(None not in (wish.start, wish.stop), "give both ends of the span")
+            require(None not in (request.start, request.stop), "give both ends of the span")
             found = composer.infills(
-                song.data, wish.start or 0, wish.stop or 0, wish.count, **options
+                song.data, request.start or 0, request.stop or 0, request.count, **options
             )
         require(song is self.song, "the song was changed meanwhile: compose again")
         self.variations = found

@@ -9,12 +9,12 @@ import numpy as np
 from music_transformer.composition import Composition
 from music_transformer.render.audio import render
 from music_transformer.render.plot import piano_roll
-from music_transformer.studio.desk import Song
+from music_transformer.studio.workspace import Song
 
 LONGEST_PLAYED, _AROUND = 600, 8  # seconds
 
 
-class Exhibits:
+class MediaFiles:
     def __init__(self, root: Path) -> None:
         self.root, self._sounds = root, dict[Hashable, str]()
 
