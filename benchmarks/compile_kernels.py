@@ -7,15 +7,15 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from music_transformer.nn import fused_kernels as kernels
-from music_transformer.nn.fused import tile_size
+from music_transformer.nn.kernels import triton_kernels as kernels
+from music_transformer.nn.kernels.fused import tile_size
 
 _POINTERS = {
     "Bias": "*fp32",
     "LogSum": "*fp32",
     "Delta": "*fp32",
     "Bands": "*fp32",
-    "Depth": "*i32",
+    "Back": "*i32",
 }
 
 

@@ -15,14 +15,14 @@ from benchmarks.dense_skew import dense_skew, future, skewed_scores
 from benchmarks.generating import ROOT, sampling
 from benchmarks.measure import HEADER, WIDTHS, Row, race
 from benchmarks.training import bare_step
-from music_transformer.nn.blocked import blocked_attention
-from music_transformer.nn.fused import fused_attention
-from music_transformer.nn.reach import Reach
+from music_transformer.nn.kernels.blocked import blocked_attention
+from music_transformer.nn.kernels.fused import fused_attention
+from music_transformer.nn.mask import AttentionMask
 
 Kernel = Callable[..., Tensor]
 
 
-def sdpa(q: Tensor, k: Tensor, v: Tensor, reach: Reach, table: Tensor) -> Tensor:
+def sdpa(q: Tensor, k: Tensor, v: Tensor, mask: AttentionMask, table: Tensor) -> Tensor:
     bias = skewed_scores(q, table).masked_fill(future(q), -torch.inf)
     return scaled_dot_product_attention(q, k, v, bias, scale=1)
 
@@ -31,7 +31,7 @@ def flex(length: int, device: torch.device) -> Kernel:
     causal = create_block_mask(lambda b, h, i, j: i >= j, None, None, length, length, device)
     compiled = torch.compile(flex_attention)
 
-    def attend(q: Tensor, k: Tensor, v: Tensor, reach: Reach, table: Tensor) -> Tensor:
+    def attend(q: Tensor, k: Tensor, v: Tensor, mask: AttentionMask, table: Tensor) -> Tensor:
         by_distance = q @ table[..., :-1].mT + table[:, None, :, -1]
 
         def relative(score: Tensor, b: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
@@ -44,7 +44,7 @@ def flex(length: int, device: torch.device) -> Kernel:
 
 def _repeat(kernel: Kernel, q: Tensor, k: Tensor, v: Tensor, table: Tensor) -> None:
     for _ in range(10):
-        out = kernel(q, k, v, Reach(q.shape[2] - 1), table)
+        out = kernel(q, k, v, AttentionMask(q.shape[2] - 1), table)
         torch.autograd.grad(out, (q, k, v, table), out)
 
 

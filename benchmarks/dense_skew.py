@@ -19,7 +19,7 @@ def skewed_scores(q: Tensor, table: Tensor) -> Tensor:
     return pad(by_distance, (1, 0)).reshape(*q.shape[:2], length + 1, length)[:, :, 1:]
 
 
-def dense_skew(q: Tensor, k: Tensor, v: Tensor, reach: object, table: Tensor, *_: object) -> Tensor:
-    """Stands in for `Attention.kernel`, so that all else in the model is the same."""
+def dense_skew(q: Tensor, k: Tensor, v: Tensor, mask: object, table: Tensor, *_: object) -> Tensor:
+    """Stands in for `SelfAttention.kernel`, so that all else in the model is the same."""
     scores = q @ k.mT + skewed_scores(q, table)
     return scores.masked_fill_(future(q), -torch.inf).softmax(-1) @ v

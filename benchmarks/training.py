@@ -6,7 +6,6 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import torch
-from torch.nn.functional import cross_entropy
 
 from benchmarks.dense_skew import dense_skew
 from benchmarks.measure import WIDTHS, Row, race, random_model, shape
@@ -40,7 +39,7 @@ def bare_step(
         model.zero_grad()
         with fast_fp32():
             with autocast(device, choose_precision(precision, device)):
-                loss = cross_entropy(model(ids[:, :-1]).flatten(0, 1), ids[:, 1:].flatten())
+                loss = model.loss({"ids": ids[:, :-1], "targets": ids[:, 1:]})
             loss.backward()
 
     return step

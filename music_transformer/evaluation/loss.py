@@ -29,7 +29,7 @@ def log_probs(model: MusicTransformer, walk: Excerpt) -> Iterator[tuple[Tensor, 
         batch = {name: torch.from_numpy(a).to(device) for name, a in walk.read(_SEGMENT).items()}
         targets = batch.pop("targets")
         with fast_fp32():
-            logits = model(**batch, memory=memory)
+            logits = model(batch, memory=memory)
         yield logits[0].log_softmax(-1), targets[0]
 
 

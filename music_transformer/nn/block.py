@@ -1,21 +1,25 @@
 """The transformer block."""
 
-from collections.abc import Callable
-from typing import get_args
+from typing import Any, get_args
 
 from torch import Tensor, nn
 
 from music_transformer.config import Norm, require_choice
-from music_transformer.nn.attention import Attended, Attention
+from music_transformer.nn.attention import Attended
 from music_transformer.nn.gates import GRUGate, Residual
 
 
 class Block(nn.Module):
-    """Attention, then `fc`. Each has a norm before, after or not at all, and a sum or a gate."""
+    """Attention, and then the feed-forward network `fc`.
+
+    Each has a layer norm before it ("pre"), after it ("post") or not at all. Its output joins the
+    residual stream by a sum, or by a GRU gate if `gate_bias` is given.
+    """
 
     def __init__(
         self,
-        attention: Attention,
+        width: int,
+        attention: nn.Module,
         fc: nn.Sequential,
         norm: Norm = "pre",
         gate_bias: float | None = None,
@@ -23,24 +27,29 @@ class Block(nn.Module):
     ) -> None:
         super().__init__()
         require_choice("the norm", norm, get_args(Norm))
-        width = attention.d
-        self.attention, self.fc, self.norm = attention, fc, norm
-        self.norm1, self.norm2 = (
-            nn.Identity() if norm == "none" else nn.LayerNorm(width) for _ in range(2)
-        )
-        self.gate1, self.gate2 = (
-            Residual() if gate_bias is None else GRUGate(width, gate_bias) for _ in range(2)
-        )
+        self.norm = norm
+        self.attention = attention
+        self.fc = fc
+        self.norm1 = nn.Identity() if norm == "none" else nn.LayerNorm(width)
+        self.norm2 = nn.Identity() if norm == "none" else nn.LayerNorm(width)
+        self.gate1 = Residual() if gate_bias is None else GRUGate(width, gate_bias)
+        self.gate2 = Residual() if gate_bias is None else GRUGate(width, gate_bias)
         self.dropout = nn.Dropout(dropout)
 
-    def forward(self, x: Tensor, attend: Callable[[Tensor], Attended]) -> Attended:
-        """`attend` calls `self.attention` with whatever state and masks the caller holds."""
-        y, weights = attend(self.attention_input(x))
-        x = self.gate1(x, self.dropout(y))
-        if self.norm == "pre":
-            return self.gate2(x, self.dropout(self.fc(self.norm2(x)))), weights
-        x = self.norm1(x)
-        return self.norm2(self.gate2(x, self.dropout(self.fc(x)))), weights
+    def forward(self, x: Tensor, memory: Tensor | None = None, **options: Any) -> Attended:
+        """`memory` holds this block's earlier inputs. It and `options` go to the attention."""
+        if memory is not None:
+            memory = self.before_attention(memory)
+        attended, weights = self.attention(self.before_attention(x), memory=memory, **options)
+        return self.after_attention(x, attended), weights
 
-    def attention_input(self, x: Tensor) -> Tensor:
+    def before_attention(self, x: Tensor) -> Tensor:
         return self.norm1(x) if self.norm == "pre" else x
+
+    def after_attention(self, x: Tensor, attended: Tensor) -> Tensor:
+        x = self.gate1(x, self.dropout(attended))
+        if self.norm == "pre":
+            return self.gate2(x, self.dropout(self.fc(self.norm2(x))))
+        x = self.norm1(x)
+        x = self.gate2(x, self.dropout(self.fc(x)))
+        return self.norm2(x)

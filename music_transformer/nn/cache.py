@@ -1,78 +1,92 @@
-"""The keys and values of one layer's recent tokens. The caller owns it."""
+"""The keys and values of one layer's recent tokens, for decoding. The caller owns the cache."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
 
-from music_transformer.nn.dense import (
-    join_heads,
-    other_scores,
-    split_heads,
-    table_scores,
-    weights_of,
-)
-from music_transformer.nn.reach import Reach, Relation
+from music_transformer.nn.context import Context
 
-# Tokens that are written at once. The ring is this much longer than the window, so a chunk never
-# overwrites a key that its own first query still needs.
-CHUNK = 32
+# The ring is this much longer than the window. So this many tokens can be stored at once without
+# overwriting a key that the first of them still needs.
+SHORT_STEP = 32
 
 
 @dataclass
 class KeyValueCache:
     """A preallocated ring: token n lies in slot n modulo the number of slots."""
 
-    keys: Tensor  # (batch, heads, slots, size)
+    keys: Tensor  # (batch, heads, slots, head size)
     values: Tensor
-    slots: Tensor  # 0, 1, 2, ...
-    length: Tensor  # tokens written so far; a tensor, so that a captured graph can be replayed
-    marks: Tensor | None = None  # (batch, slots, marks), for relative pitch and time
+    length: Tensor  # (1,): tokens so far. A tensor, so that a captured CUDA graph can read it
+    time_pitch: Tensor | None = None  # (batch, slots, 2), for relative time and pitch
 
-    def select(self, rows: Tensor) -> "KeyValueCache":
+    @classmethod
+    def empty(cls, batch: int, heads: int, window: int, head_size: int, like: Tensor) -> Self:
+        """With the type and device of `like`."""
+        keys = like.new_zeros(batch, heads, window + SHORT_STEP, head_size)
+        return cls(keys, keys.clone(), length=like.new_zeros(1, dtype=torch.long))
+
+    @property
+    def slots(self) -> int:
+        return self.keys.shape[2]
+
+    def select(self, rows: Tensor) -> Self:
         """An independent cache with copies of these rows of the batch."""
-        marks = None if self.marks is None else self.marks[rows]
-        return KeyValueCache(self.keys[rows], self.values[rows], self.slots, self.length, marks)
+        time_pitch = None if self.time_pitch is None else self.time_pitch[rows]
+        return replace(self, keys=self.keys[rows], values=self.values[rows], time_pitch=time_pitch)
 
-    def count(self, tokens: int) -> Tensor:
-        self.length = self.length + tokens
-        return self.length + torch.arange(-tokens, 0, device=self.length.device)
+    def extend(self, new: Context, in_order: bool = False) -> Context:
+        """Store new tokens, and return them together with the earlier ones that they can see.
 
-    def place(self, tokens: int, marks: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Count in a chunk. Gives each new token's index, and its distance to each slot's.
-
-        The distance to a slot that is still empty is negative.
+        A short step gets the ring itself, unless `in_order` or its mask needs the keys in order.
         """
-        size, index = len(self.slots), self.count(tokens)
-        own = index[:, None] % size
-        if self.marks is not None and marks is not None:
-            self.marks.scatter_(1, own.expand_as(marks), marks)
-        distance = own - self.slots
-        return index, torch.where(
-            (distance < 0) & (own < index[:, None]), distance + size, distance
-        )
+        tokens = new.keys.shape[2]
+        positions = self.length + torch.arange(tokens, device=self.length.device)
+        if tokens <= SHORT_STEP and not in_order and new.mask.hidden is None:
+            self._store(new, positions)
+            context = self._whole_ring(new, positions)
+        else:
+            context = self._copy_in_order(new)
+            self._store(new, positions)
+        self.length = self.length + tokens
+        return context
 
-    def attend(
-        self, q: Tensor, k: Tensor, v: Tensor, index: Tensor, relative: Tensor
-    ) -> tuple[Tensor, Tensor | None]:
-        """Store a chunk, (batch, tokens, width), and give its output and its weights by slot."""
-        q, k, v = (split_heads(x, self.keys.shape[1]) for x in (q, k, v))
-        own = (index[:, None] % len(self.slots)).expand_as(k)
-        self.keys.scatter_(2, own, k.to(self.keys.dtype))
-        self.values.scatter_(2, own, v.to(self.values.dtype))
-        weights = weights_of(q @ self.keys.mT + relative)
-        return join_heads(weights @ self.values), weights
+    def _store(self, new: Context, positions: Tensor) -> None:
+        last = slice(-self.slots, None)  # any before these would be overwritten at once
+        slot = positions[last] % self.slots
+        self.keys.index_copy_(2, slot, new.keys[:, :, last].to(self.keys.dtype))
+        self.values.index_copy_(2, slot, new.values[:, :, last].to(self.values.dtype))
+        if self.time_pitch is not None and new.time_pitch is not None:
+            self.time_pitch.index_copy_(1, slot, new.time_pitch[:, last])
 
-    def relative_scores(
-        self,
-        q: Tensor,
-        table: Tensor,
-        biases: Tensor | None,
-        distance: Tensor,
-        reach: Reach,
-        relations: Sequence[Relation],
-    ) -> Tensor:
-        """All of each slot's score but the product with its key."""
-        scores = table_scores(split_heads(q, len(table)), table, biases, reach.rows(distance))
-        return scores + other_scores(distance, reach, relations, q.dtype)
+    def _whole_ring(self, new: Context, positions: Tensor) -> Context:
+        """This copies nothing and has fixed shapes, so a step is quick and can be captured.
+
+        A slot that is empty, or holds a later token, gets a distance beyond the window.
+        """
+        query = positions[:, None]
+        slot = torch.arange(self.slots, device=positions.device)
+        distance = (query - slot) % self.slots
+        distance = distance.masked_fill(slot > query, self.slots)
+        return Context(self.keys, self.values, new.mask, self.time_pitch, ring_distance=distance)
+
+    def _copy_in_order(self, new: Context) -> Context:
+        length = int(self.length)
+        dropped = max(length - new.mask.behind, 0)
+        slot = torch.arange(dropped, length, device=self.length.device) % self.slots
+
+        def joined(ring: Tensor, latest: Tensor, axis: int) -> Tensor:
+            earlier = ring.index_select(axis, slot).to(latest.dtype)
+            return torch.cat([earlier, latest], axis)
+
+        keys = joined(self.keys, new.keys, 2)
+        values = joined(self.values, new.values, 2)
+        time_pitch = None
+        if self.time_pitch is not None and new.time_pitch is not None:
+            time_pitch = joined(self.time_pitch, new.time_pitch, 1)
+        mask = new.mask
+        if mask.hidden is not None:
+            mask = replace(mask, hidden=mask.hidden[..., dropped : dropped + keys.shape[2]])
+        return Context(keys, values, mask, time_pitch, dropped=dropped)

@@ -8,10 +8,11 @@ from music_transformer.nn.multi_head import MultiHeadAttention
 from music_transformer.nn.stack import Stack
 
 _HEADS = 2
+_FEW_WINDOWS = 64  # up to this many, looking for repeats costs more than it saves
 
 
 class GivenEncoder(nn.Module):
-    """Each token comes with its own window of notes, timed from its own moment.
+    """Each token comes with its own window of given notes, timed from its own moment.
 
     So the two streams are aligned by musical time, a tune may be of any length, and a step of
     decoding needs no state. It starts by adding nothing, which leaves a trained decoder as it was.
@@ -20,9 +21,16 @@ class GivenEncoder(nn.Module):
     def __init__(self, config: ModelConfig, layout: Layout) -> None:
         super().__init__()
         width = config.encoder_width
-        sizes = config.encoder_layers, width, _HEADS, 2 * width
+        stack_config = ModelConfig(
+            layers=config.encoder_layers,
+            width=width,
+            heads=_HEADS,
+            feed_forward=2 * width,
+            window=layout.given_window,
+            bidirectional=True,
+        )
         self.features = nn.Embedding(layout.given, width)
-        self.stack = Stack(ModelConfig(*sizes, window=layout.given_window, bidirectional=True))
+        self.stack = Stack(stack_config)
         self.query = nn.Linear(config.width, width, bias=False)
         self.attention = MultiHeadAttention(width, _HEADS, scale=(width // _HEADS) ** -0.5)
         self.output = nn.Linear(width, config.width, bias=False)
@@ -31,13 +39,23 @@ class GivenEncoder(nn.Module):
 
     def forward(self, x: Tensor, given: Tensor) -> Tensor:
         """What to add to `x`, (batch, tokens, width), for (batch, tokens, notes, features)."""
-        windows, rows = given.flatten(0, 1), None
-        if len(windows) > 64 and not windows.is_cuda:  # tokens of one moment share their window
-            new = torch.cat([torch.tensor([True]), (windows[1:] != windows[:-1]).flatten(1).any(1)])
-            windows, rows = windows[new], new.cumsum(0) - 1
-        # Asking for weights takes the dense path, which suits many short sequences.
-        notes = self.stack(self.features(windows).sum(2), weights=[])
-        notes = notes if rows is None else notes.index_select(0, rows)
+        windows = given.flatten(0, 1)
+        if len(windows) > _FEW_WINDOWS and not windows.is_cuda:
+            distinct, index = _without_repeats(windows)
+            notes = self._encode(distinct).index_select(0, index)
+        else:
+            notes = self._encode(windows)
         queries = self.query(x).flatten(0, 1)[:, None]
-        found, _ = self.attention(notes, notes, queries, need_weights=True)
-        return self.output(found).view_as(x)
+        attended, _ = self.attention(notes, notes, queries, need_weights=True)
+        return self.output(attended).view_as(x)
+
+    def _encode(self, windows: Tensor) -> Tensor:
+        # Asking for weights takes the plain formula, which beats the kernel on short sequences.
+        return self.stack(self.features(windows).sum(2), weights=[])
+
+
+def _without_repeats(windows: Tensor) -> tuple[Tensor, Tensor]:
+    """Tokens of one moment share a window. Returns each once, and each token's index to its own."""
+    differs_from_last = (windows[1:] != windows[:-1]).flatten(1).any(1)
+    is_new = torch.cat([torch.tensor([True]), differs_from_last])
+    return windows[is_new], is_new.cumsum(0) - 1

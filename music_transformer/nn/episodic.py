@@ -1,7 +1,6 @@
 """A transformer that takes one step of an episode at a time, and attends to its own memories."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import torch
@@ -38,7 +37,8 @@ class _MemoryBlock(Block):
         norm: Norm = config["layer_norm"] or "none"
         attention = MultiHeadAttention(width, config["num_heads"])
         gate_bias = config.get("gtrxl_bias", 0) if config.get("gtrxl") else None
-        super().__init__(attention, feed_forward("single_relu", width, width), norm, gate_bias)
+        fc = feed_forward("single_relu", width, width)
+        super().__init__(width, attention, fc, norm, gate_bias)
         self.norm_kv = nn.LayerNorm(width) if norm == "pre" else nn.Identity()
         if norm == "none":  # saved weights have both norms, used or not
             for unused in (self.norm1, self.norm2):
@@ -46,8 +46,11 @@ class _MemoryBlock(Block):
                 unused.bias = nn.Parameter(torch.zeros(width))
 
     def step(self, h: Tensor, memories: Tensor, mask: Tensor | None) -> Tensor:
+        """One token, (batch, width), attends to (batch, slots, width)."""
+        x = h[:, None]
         memories = self.norm_kv(memories)
-        return self(h[:, None], partial(self.attention, memories, memories, mask=mask))[0][:, 0]
+        attended, _ = self.attention(memories, memories, self.before_attention(x), mask)
+        return self.after_attention(x, attended)[:, 0]
 
 
 class EpisodicTransformer(nn.Module):

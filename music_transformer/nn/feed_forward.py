@@ -32,7 +32,7 @@ class SquaredReLUNetwork(nn.Sequential):
     def forward(self, x: Tensor) -> Tensor:
         up, down = self
         x = up(x)
-        if x.requires_grad and not torch.compiler.is_compiling():
+        if x.requires_grad and not torch.compiler.is_compiling():  # the same, in less memory
             return _LinearOfSquare.apply(x, down.weight.to(x.dtype))
         x = x.relu()
         return down(x * x)

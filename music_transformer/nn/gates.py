@@ -1,4 +1,4 @@
-"""How a sublayer's output joins the stream."""
+"""How a sublayer's output joins the residual stream."""
 
 import torch
 from torch import Tensor, nn
@@ -14,9 +14,9 @@ class GRUGate(nn.Module):
 
     def __init__(self, input_dim: int, bg: float = 0.0) -> None:
         super().__init__()
-        self.Wr, self.Ur, self.Wz, self.Uz, self.Wg, self.Ug = (
-            _matrix(input_dim) for _ in range(6)
-        )
+        self.Wr, self.Ur = _matrix(input_dim), _matrix(input_dim)
+        self.Wz, self.Uz = _matrix(input_dim), _matrix(input_dim)
+        self.Wg, self.Ug = _matrix(input_dim), _matrix(input_dim)
         self.bg = nn.Parameter(torch.full((input_dim,), float(bg)))
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:

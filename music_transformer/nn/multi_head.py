@@ -1,41 +1,30 @@
-"""Attention with no relative term."""
+"""Attention from one sequence to another."""
 
-import torch
 from torch import Tensor, nn
 
-from music_transformer.nn.attention import Attended, Attention, hidden_by
-from music_transformer.nn.reach import Reach
+from music_transformer.config import require
+from music_transformer.nn.attention import Attended, dot_product_attention, join_heads, split_heads
+from music_transformer.nn.context import Context
+from music_transformer.nn.mask import AttentionMask, merge_masks
 
 
-class MultiHeadAttention(Attention):
-    """Queries, keys and values have a projection each.
+class MultiHeadAttention(nn.Module):
+    """Cross-attention, with the call and the weights of episodic-transformer-memory-ppo's.
 
-    Called, it attends from one sequence to another. `attend` is its self-attention over a window.
     Scores are divided by the root of `embed_dim`, not of a head's size, unless `scale` is given.
     """
 
-    def __init__(
-        self,
-        embed_dim: int,
-        num_heads: int,
-        *,
-        max_seq: int = 2048,
-        bidirectional: bool = False,
-        scale: float | None = None,
-    ) -> None:
-        super().__init__(num_heads, embed_dim, max_seq, bidirectional, scale or embed_dim**-0.5)
+    def __init__(self, embed_dim: int, num_heads: int, *, scale: float | None = None) -> None:
+        super().__init__()
+        head_size, left_over = divmod(embed_dim, num_heads)
+        require(not left_over, f"a width of {embed_dim} cannot be shared among {num_heads} heads")
+        self.num_heads = num_heads
+        self.head_size = head_size
+        self.scale = scale or embed_dim**-0.5
         self.values = nn.Linear(embed_dim, embed_dim, bias=False)
         self.keys = nn.Linear(embed_dim, embed_dim, bias=False)
         self.queries = nn.Linear(embed_dim, embed_dim, bias=False)
         self.fc_out = nn.Linear(embed_dim, embed_dim)
-
-    @property
-    def output(self) -> nn.Linear:
-        return self.fc_out
-
-    def project(self, x: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        both = x if memory is None else torch.cat([memory, x], dim=1)
-        return self.queries(x), self.keys(both), self.values(both)
 
     def forward(
         self,
@@ -46,9 +35,13 @@ class MultiHeadAttention(Attention):
         *,
         need_weights: bool = False,
     ) -> Attended:
-        """`mask`, (batch, keys), is true where a key is *visible*."""
-        q, k, v = self.queries(queries), self.keys(keys), self.values(values)
-        hidden = hidden_by(None, None if mask is None else mask == 0, q.shape[1])
-        everything = Reach(k.shape[1], q.shape[1], hidden=hidden)
-        out, weights = self._whole(q * self.scale, k, v, everything, [], need_weights)
-        return self.output(out), weights
+        """Inputs are (batch, tokens, embed_dim). `mask`, (batch, keys), is true where *visible*."""
+        q = split_heads(self.queries(queries), self.num_heads, self.head_size)
+        k = split_heads(self.keys(keys), self.num_heads, self.head_size)
+        v = split_heads(self.values(values), self.num_heads, self.head_size)
+
+        padding = None if mask is None else mask == 0
+        hidden = merge_masks(None, padding, queries.shape[1])
+        no_window = AttentionMask(behind=keys.shape[1], ahead=queries.shape[1], hidden=hidden)
+        out, weights = dot_product_attention(q * self.scale, Context(k, v, no_window), need_weights)
+        return self.fc_out(join_heads(out)), weights

@@ -64,7 +64,7 @@ class Trainer:
             if self.config.fused_attention:
                 require(device.type == "cuda", "training.fused_attention needs a CUDA device")
                 require(find_spec("triton"), "training.fused_attention needs Triton")
-                from music_transformer.nn.fused import fused_attention
+                from music_transformer.nn.kernels.fused import fused_attention
 
                 attention.kernel = fused_attention
             if self.config.compile:  # the kernels are tuned by hand; compile what lies between
@@ -109,7 +109,7 @@ class Trainer:
         """Every rank must ask. It shares tensors with the trainer, so write it before a step."""
         memory = self.memory and {
             "inputs": {layer: x.cpu() for layer, x in self.memory.inputs.items()},
-            "marks": None if self.memory.marks is None else self.memory.marks.cpu(),
+            "marks": None if self.memory.time_pitch is None else self.memory.time_pitch.cpu(),
         }
         return {
             "steps": self.steps,
@@ -134,7 +134,7 @@ class Trainer:
             if self.memory is not None:
                 inputs, marks = own["memory"]["inputs"], own["memory"]["marks"]
                 self.memory.inputs = {layer: x.to(self.device) for layer, x in inputs.items()}
-                self.memory.marks = None if marks is None else marks.to(self.device)
+                self.memory.time_pitch = None if marks is None else marks.to(self.device)
 
     def _update(self, progress: float) -> None:
         for optimizer in self.optimizers:

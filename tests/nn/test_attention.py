@@ -4,55 +4,51 @@ from making import shaken
 from torch.testing import assert_close
 
 from music_transformer import MusicTransformerError
-from music_transformer.nn import MultiHeadAttention, RelativeGlobalAttention, blocked, tiles
+from music_transformer.nn import MultiHeadAttention, RelativeGlobalAttention
+from music_transformer.nn.kernels import blocked, tiles
 from music_transformer.nn.relative import WIDEST_PITCH, WIDEST_TIME
 
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     """Several blocks in a short sequence, some with kept weights and some without."""
-    monkeypatch.setattr(tiles, "CPU_BLOCKS", (4, 4))
+    monkeypatch.setattr(tiles, "CPU_BLOCK", 4)
     monkeypatch.setattr(blocked, "KEPT_KEYS", 6)
-    monkeypatch.setattr(tiles, "TILE_SCORES", 100)  # from one lane at a time to all of them
+    monkeypatch.setattr(tiles, "TILE_SCORES", 100)  # from one matrix at a time to all of them
+    monkeypatch.setattr("music_transformer.nn.cache.SHORT_STEP", 3)
 
 
-def oracle(layer, x, hidden=None, depth=None, marks=None):
+def oracle(layer, x, hidden=None, lookback=None, time_pitch=None):
     """The definition, one pair of tokens at a time."""
     q, k, v = layer.qkv(x).unflatten(-1, (3, layer.h, -1)).unbind(2)
-    outs = []
-    for b in range(len(x)):
-        for i in range(x.shape[1]):
-            scores, values = [], []
-            for j in range(x.shape[1]):
-                n = abs(i - j)
-                if n >= layer.max_seq or (j > i and not layer.bidirectional):
-                    continue
-                if (
-                    hidden is not None
-                    and hidden[b, i, j]
-                    or depth is not None
-                    and i - j > depth[b, i]
-                ):
-                    continue
-                row, suffix = max(layer.E.shape[1] - 1 - n, 0), "f" * (j > i)
-                key = k[b, j] + getattr(layer, "E" + suffix)[:, row]
-                if marks is not None:
-                    time, pitch = (marks[b, i] - marks[b, j]).tolist()
-                    key = key + layer.Et[:, max(-WIDEST_TIME, min(time, WIDEST_TIME)) + WIDEST_TIME]
-                    key = (
-                        key
-                        + layer.Ep[:, max(-WIDEST_PITCH, min(pitch, WIDEST_PITCH)) + WIDEST_PITCH]
-                    )
-                bias = getattr(layer, "Eb" + suffix)[0, :, 0, row] if layer.rel_attn_bias else 0
-                scores.append(((q[b, i] * key).sum(-1) + bias) / q.shape[-1] ** 0.5)
-                values.append(v[b, j])
-            if scores:
-                outs.append(
-                    (torch.stack(scores).softmax(0)[..., None] * torch.stack(values)).sum(0)
-                )
-            else:
-                outs.append(torch.zeros_like(v[b, i]))
-    return layer.fc(torch.stack(outs).view(x.shape))
+
+    def sees(b, i, j):
+        if abs(i - j) >= layer.max_seq or (j > i and not layer.bidirectional):
+            return False
+        if hidden is not None and hidden[b, i, j]:
+            return False
+        return lookback is None or i - j <= lookback[b, i]
+
+    def score(b, i, j):
+        row = max(layer.E.shape[1] - 1 - abs(i - j), 0)
+        suffix = "f" if j > i else ""
+        key = k[b, j] + getattr(layer, "E" + suffix)[:, row]
+        if time_pitch is not None:
+            time, pitch = time_pitch[b, i] - time_pitch[b, j]
+            key = key + layer.Et[:, time.clamp(-WIDEST_TIME, WIDEST_TIME) + WIDEST_TIME]
+            key = key + layer.Ep[:, pitch.clamp(-WIDEST_PITCH, WIDEST_PITCH) + WIDEST_PITCH]
+        bias = getattr(layer, "Eb" + suffix)[0, :, 0, row] if layer.rel_attn_bias else 0
+        return ((q[b, i] * key).sum(-1) + bias) / q.shape[-1] ** 0.5
+
+    def output(b, i):
+        seen = [j for j in range(x.shape[1]) if sees(b, i, j)]
+        if not seen:
+            return torch.zeros_like(v[b, i])
+        weights = torch.stack([score(b, i, j) for j in seen]).softmax(0)
+        return (weights[..., None] * v[b, seen]).sum(0)
+
+    outputs = [output(b, i) for b in range(len(x)) for i in range(x.shape[1])]
+    return layer.fc(torch.stack(outputs).view(x.shape))
 
 
 def make(**options):
@@ -80,11 +76,11 @@ def test_output_and_gradients_equal_the_double_loop(options, bidirectional, need
 
 @pytest.mark.parametrize("need_weights", [False, True])
 @pytest.mark.parametrize("bidirectional", [False, True])
-def test_masks_padding_depth_and_marks_equal_the_double_loop(bidirectional, need_weights):
+def test_masks_padding_lookback_and_time_pitch_equal_the_double_loop(bidirectional, need_weights):
     layer, x = make(bidirectional=bidirectional, max_seq=7, pitch_time=True)
     mask, padding = torch.rand(2, 1, 11, 11) < 0.3, torch.arange(11) >= torch.tensor([[11], [6]])
     mask[0, 0, 5] = True  # a row with nothing visible
-    given = {"depth": torch.randint(9, (2, 11)), "marks": torch.randint(200, (2, 11, 2))}
+    given = {"lookback": torch.randint(9, (2, 11)), "time_pitch": torch.randint(200, (2, 11, 2))}
     out = layer(x, mask, padding=padding, need_weights=need_weights, **given)[0]
     assert_close(out[0, 5], layer.fc.bias)
     wanted = oracle(layer, x, mask[:, 0] | padding[:, None], **given)
@@ -92,13 +88,13 @@ def test_masks_padding_depth_and_marks_equal_the_double_loop(bidirectional, need
 
 
 @pytest.mark.parametrize("scores", [1, 70, 200, 10**6])
-def test_heads_and_rows_that_tiles_share_unevenly_equal_the_dense_path(monkeypatch, scores):
+def test_heads_and_rows_that_tiles_share_unevenly_equal_the_plain_formula(monkeypatch, scores):
     monkeypatch.setattr(tiles, "TILE_SCORES", scores)
     layer = shaken(RelativeGlobalAttention(3, 12, 7, pitch_time=True).double(), 0.3)
     x = torch.randn(3, 11, 12, dtype=torch.double, requires_grad=True)
-    given = {"depth": torch.randint(9, (3, 11)), "marks": torch.randint(200, (3, 11, 2))}
+    given = {"lookback": torch.randint(9, (3, 11)), "time_pitch": torch.randint(200, (3, 11, 2))}
     mask = torch.rand(3, 3, 11, 11) < 0.3
-    outs = (layer(x, mask, need_weights=dense, **given)[0] for dense in (False, True))
+    outs = (layer(x, mask, need_weights=plain, **given)[0] for plain in (False, True))
     assert_same_with_gradients(layer, x, *outs)
 
 
@@ -118,6 +114,26 @@ def test_cached_steps_use_each_heads_bias_and_obey_a_mask():
         out, row = layer(x[:, t : t + 1], mask[t : t + 1, : t + 1], cache=cache, need_weights=True)
         assert_close(out[:, 0], wanted[:, t])
         assert_close(row[:, :, 0], weights[:, :, t, : t + 1])
+
+
+@pytest.mark.parametrize("sizes", [[1] * 11, [3, 1, 1, 6], [7, 0, 1, 3], [11]], ids=str)
+def test_a_cache_fed_in_parts_of_any_size_equals_the_double_loop(sizes):
+    layer, x = make(max_seq=4, pitch_time=True)
+    lookback, time_pitch = torch.randint(6, (2, 11)), torch.randint(200, (2, 11, 2))
+    cache, outs = layer.new_cache(2), []
+    for part in torch.arange(11).split(sizes):
+        options = {"lookback": lookback[:, part], "time_pitch": time_pitch[:, part]}
+        outs.append(layer(x[:, part], cache=cache, **options)[0])
+    assert_close(torch.cat(outs, dim=1), oracle(layer, x, None, lookback, time_pitch))
+
+
+def test_a_cached_step_obeys_padding():
+    layer, x = make(max_seq=5)
+    padding, cache = torch.rand(2, 11) < 0.4, layer.new_cache(2)
+    wanted, _ = layer(x, padding=padding)
+    for t in range(11):
+        out, _ = layer(x[:, t : t + 1], padding=padding[:, : t + 1], cache=cache)
+        assert_close(out[:, 0], wanted[:, t])
 
 
 def test_a_second_song_does_not_read_the_first():

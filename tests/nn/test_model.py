@@ -43,14 +43,14 @@ def make(options, start=0):
 
 def in_parts(model, batch, sizes, **state):
     parts = zip(*(value.split(sizes, dim=1) for value in batch.values()), strict=True)
-    return torch.cat([model(**dict(zip(batch, p, strict=True)), **state) for p in parts], dim=1)
+    return torch.cat([model(dict(zip(batch, p, strict=True)), **state) for p in parts], dim=1)
 
 
 @each_option
 @torch.no_grad()
 def test_full_pass_memory_prefill_and_steps_agree(options):
     model, _, batch = make(options)
-    whole = model.double()(**batch)
+    whole = model.double()(batch)
     for sizes in (7, 40):
         assert_close(in_parts(model, batch, sizes, memory=Memory()), whole, atol=1e-10, rtol=0)
     for sizes in (LENGTH, 13, [50] + [1] * 60):
@@ -81,7 +81,7 @@ def test_no_token_sees_its_future(options, cached):
     other = make(options, start=31)[2]
     changed = {name: torch.cat([batch[name][:, :20], other[name][:, 20:]], 1) for name in batch}
     first, second = (
-        model(**inputs, cache=model.stack.new_cache() if cached else None)
+        model(inputs, cache=model.stack.new_cache() if cached else None)
         for inputs in (batch, changed)
     )
     assert torch.equal(first[:, :20], second[:, :20]) and not torch.equal(first, second)
@@ -91,7 +91,7 @@ def test_no_token_sees_its_future(options, cached):
 def test_a_piece_that_starts_within_a_lane_sees_nothing_of_the_one_before():
     model, _, batch = make({})
     lane = {name: torch.cat([value[:, :25], value], dim=1) for name, value in batch.items()}
-    assert_close(in_parts(model.double(), lane, 20, memory=Memory())[:, 25:], model(**batch))
+    assert_close(in_parts(model.double(), lane, 20, memory=Memory())[:, 25:], model(batch))
 
 
 def test_memory_is_detached_but_its_projections_learn():
@@ -107,7 +107,7 @@ def test_memory_is_detached_but_its_projections_learn():
 @torch.no_grad()
 def test_local_attention_sees_its_own_block_and_the_one_before():
     model, _, batch = make({"local_block": 8})
-    model(**batch, weights=(weights := []))
+    model(batch, weights=(weights := []))
     query, key = np.ogrid[:LENGTH, :LENGTH]
     assert np.array_equal(weights[1][0, 0] > 0, (key <= query) & (key // 8 >= query // 8 - 1))
 

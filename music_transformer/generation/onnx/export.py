@@ -7,25 +7,26 @@ The graph's inputs are the model's own, `cache_length`, and the cache's tensors,
 import io
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from copy import deepcopy
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
+from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding
 
 from music_transformer.generation.onnx import SPARE_SLOTS
-from music_transformer.generation.onnx.byte_cache import ByteCache
-from music_transformer.generation.onnx.byte_weights import rounded_linear
-from music_transformer.nn import Decoder, KeyValueCache, SummedEmbedding
+from music_transformer.generation.onnx.byte_attention import ByteAttention, ByteCache, NewTokens
+from music_transformer.generation.onnx.byte_linear import ByteLinear
+from music_transformer.nn import Decoder, SummedEmbedding
+from music_transformer.nn.attention import SelfAttention
 
-_HEADROOM = 1.5  # over the largest key or value in the calibration; larger ones are clipped
 _EXPORTING = Lock()  # PyTorch's exporter keeps its state in globals
 
 
@@ -43,81 +44,72 @@ def export(model: Decoder, calibration: Mapping[str, np.ndarray]) -> bytes:
 
 
 class _Step(nn.Module):
-    slots: Tensor
+    """`model.step` as a function of plain tensors. It changes the model's layers for the export."""
 
     def __init__(self, model: Decoder, calibration: dict[str, Tensor]) -> None:
         super().__init__()
-        self.model, self.names = model, list(calibration)
-        tokens = calibration[self.names[0]].shape[1]
-        roomy = [self._resized(layer, tokens) for layer in model.stack.new_cache()]
-        self.output_size = model.step(calibration, roomy).shape[-1]
-        slots = torch.arange(model.stack.config.window + SPARE_SLOTS)
-        self.caches = [self._in_bytes(layer, slots) for layer in roomy]
-        self.register_buffer("slots", slots)
-        for layer in model.modules():
+        self.model = model
+        self.names = list(calibration)
+        self.slots = model.stack.config.window + SPARE_SLOTS
+        typical_inputs, self.output_size = _calibrate(model, calibration)
+
+        self.empty_caches = []
+        for name, layer in list(model.stack.named_modules()):
+            if isinstance(layer, SelfAttention):
+                attention = ByteAttention(layer, typical_inputs[layer], self.slots)
+                model.stack.set_submodule(name, attention)
+                self.empty_caches.append(attention.empty_cache())
+        for name, layer in list(model.named_modules()):
             if isinstance(layer, nn.Linear):
-                layer.forward = partial(rounded_linear, layer)  # type: ignore[method-assign]
+                model.set_submodule(name, ByteLinear(layer))
             elif isinstance(layer, SummedEmbedding):
-                layer.forward = partial(_summed, layer)  # type: ignore[method-assign]
-
-    @staticmethod
-    def _resized(layer: KeyValueCache, slots: int) -> KeyValueCache:
-        keys = layer.keys.new_zeros(1, layer.keys.shape[1], slots, layer.keys.shape[3])
-        marks = None if layer.marks is None else layer.marks.new_zeros(1, slots, 2)
-        return KeyValueCache(keys, keys.clone(), torch.arange(slots), layer.length, marks)
-
-    def _in_bytes(self, seen: KeyValueCache, slots: Tensor) -> ByteCache:
-        key_step, value_step = (
-            x.abs().amax(2, keepdim=True).clamp(min=1e-6) * _HEADROOM / 127
-            for x in (seen.keys, seen.values)
-        )
-        empty = self._resized(seen, len(slots))
-        keys, values = empty.keys.to(torch.int8), empty.values.to(torch.int8)
-        return ByteCache(
-            keys,
-            values,
-            slots,
-            empty.length,
-            empty.marks,
-            index=slots[:0],
-            batch=1,
-            key_step=key_step,
-            value_step=value_step,
-        )
-
-    @staticmethod
-    def buffers_of(cache: KeyValueCache) -> dict[str, Tensor]:
-        found = {"keys": cache.keys, "values": cache.values, "marks": cache.marks}
-        return {name: tensor for name, tensor in found.items() if tensor is not None}
+                model.set_submodule(name, _LookUpAndSum(layer))
 
     def forward(
-        self, inputs: Sequence[Tensor], length: Tensor, buffers: Sequence[Tensor]
+        self, inputs: Sequence[Tensor], cache_length: Tensor, cache_tensors: Sequence[Tensor]
     ) -> list[Tensor]:
-        rest, index = iter(buffers), length + torch.arange(inputs[0].shape[1])
-        cache = [
-            replace(
-                layer,
-                index=index,
-                batch=inputs[0].shape[0],
-                slots=self.slots,
-                **{name: next(rest) for name in self.buffers_of(layer)},
-            )
-            for layer in self.caches
+        batch, tokens = inputs[0].shape[:2]
+        slot = cache_length + torch.arange(tokens)
+        new = NewTokens(batch, slot, distance=slot[:, None] - torch.arange(self.slots))
+        remaining = iter(cache_tensors)
+        caches: list[Any] = [
+            ByteCache({name: next(remaining) for name in empty}, new) for empty in self.empty_caches
         ]
-        output = self.model.step(dict(zip(self.names, inputs, strict=True)), cache)
-        return [output[:, -1], *(t for layer in cache for t in self.buffers_of(layer).values())]
+        output = self.model.step(dict(zip(self.names, inputs, strict=True)), caches)
+        updated = [tensor for cache in caches for tensor in cache.tensors.values()]
+        return [output[:, -1], *updated]
 
 
-def _summed(layer: SummedEmbedding, rows: Tensor) -> Tensor:
-    """An embedding bag would be exported as a loop."""
-    return nn.Embedding.forward(layer, rows).sum(-2)
+class _LookUpAndSum(nn.Module):
+    """Stands in for `SummedEmbedding`, whose embedding bag would be exported as a loop."""
+
+    def __init__(self, layer: SummedEmbedding) -> None:
+        super().__init__()
+        self.weight = layer.weight
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return embedding(rows, self.weight).sum(rows.ndim - 1)
+
+
+def _calibrate(model: Decoder, inputs: dict[str, Tensor]) -> tuple[dict[nn.Module, Tensor], int]:
+    """Run the model once. Returns each attention layer's input, and the size of the output."""
+    seen: dict[nn.Module, Tensor] = {}
+
+    def record(layer: nn.Module, arguments: tuple[Tensor, ...]) -> None:
+        seen[layer] = arguments[0]
+
+    with ExitStack() as hooks:
+        for layer in model.stack.attentions():
+            hooks.enter_context(layer.register_forward_pre_hook(record))
+        output = model.step(inputs, model.stack.new_cache())
+    return seen, output.shape[-1]
 
 
 def _trace(step: _Step, inputs: list[Tensor]) -> bytes:
     caches = {
         f"cache.{layer}.{name}": tensor
-        for layer, cache in enumerate(step.caches)
-        for name, tensor in step.buffers_of(cache).items()
+        for layer, cache in enumerate(step.empty_caches)
+        for name, tensor in cache.items()
     }
     output_names = ["output", *(f"updated_{name}" for name in caches)]
     free_axes = {name: {0: "batch"} for name in (*caches, *output_names)}
@@ -144,7 +136,7 @@ def _trace(step: _Step, inputs: list[Tensor]) -> bytes:
 
 
 def _fold_constants(traced: bytes) -> bytes:
-    """Have the runtime round the weights, and merge the work that the layers have in common."""
+    """Have the runtime work out the constants, and merge what the layers compute alike."""
     options = onnxruntime.SessionOptions()
     # Higher levels would tie the file to this processor. They are applied whenever it is loaded.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC

@@ -10,19 +10,25 @@ from torch import Tensor
 
 
 class CachedAttention(torch.autograd.Function):
-    """Appends to an 8-bit cache, and attends causally. Gives the output, keys and values."""
+    """Appends to an 8-bit cache, and attends causally with `bias` added to the scores.
+
+    The inputs after `heads` are those that `symbolic` names. Gives the output and the two caches.
+    """
 
     @staticmethod
     def forward(ctx: Any, heads: int, *inputs: Tensor) -> tuple[Tensor, ...]:
-        return inputs[0].clone(), inputs[3].clone(), inputs[4].clone()
+        q, _, _, keys, values = inputs[:5]
+        return q.clone(), keys.clone(), values.clone()
 
     @staticmethod
     def symbolic(graph: Any, heads: int, *inputs: Any) -> tuple[Any, ...]:
-        *sequences, relative, key_step, value_step = inputs
+        q, k, v, keys, values, last_slot, slots, bias, key_scale, value_scale = inputs
         absent = graph.op("prim::Constant").setType(torch.OptionalType.ofTensor())
-        outputs = graph.op(
+        out, new_keys, new_values = graph.op(
             "com.microsoft::GroupQueryAttention",
-            *(*sequences, absent, absent, absent, relative, absent, key_step, value_step),
+            *(q, k, v, keys, values, last_slot, slots),
+            *(absent, absent, absent),  # for rotary embeddings
+            *(bias, absent, key_scale, value_scale),
             num_heads_i=heads,
             kv_num_heads_i=heads,
             scale_f=1.0,
@@ -31,8 +37,10 @@ class CachedAttention(torch.autograd.Function):
             kv_cache_bit_width_i=8,
             outputs=3,
         )
-        return tuple(
-            out.setType(inputs[i].type()) for out, i in zip(outputs, (0, 3, 4), strict=True)
+        return (
+            out.setType(q.type()),
+            new_keys.setType(keys.type()),
+            new_values.setType(values.type()),
         )
 
 

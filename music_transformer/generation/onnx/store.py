@@ -13,7 +13,7 @@ from music_transformer.storage import cache_folder, write_atomically
 
 # Add one whenever the same checkpoint should give another graph: after a change to the export, to
 # what a network computes, or to the names, shapes or types of its inputs.
-EXPORT_VERSION = 1
+EXPORT_VERSION = 2
 
 _KEPT_FILES = 16
 _CHECKSUM_BYTES = hashlib.sha256().digest_size

@@ -1,5 +1,7 @@
 """The Triton kernels behind `fused_attention`. Axis 0 of each grid is batch times heads.
 
+Capitals are pointers to tensors: `Back` is each query's lookback, and `DX` the gradient of `X`.
+`m` counts tiles of queries and `n` tiles of keys; `m - n` is a diagonal, `lowest` to `highest`.
 Triton reads annotations as its own types, so only its compile-time constants have any.
 """
 
@@ -54,15 +56,15 @@ def _band(E, Bias, diagonal, heads, queries, keys, behind, ahead,
 
 
 @triton.jit
-def _scores(q, k, band, bias, Depth, m, n, heads, queries, keys, ahead, TILE: tl.constexpr):
-    """Of query tile `m` against key tile `n`; minus infinity out of reach."""
+def _scores(q, k, band, bias, Back, m, n, heads, queries, keys, ahead, TILE: tl.constexpr):
+    """Of query tile `m` against key tile `n`; minus infinity outside the window."""
     i, j = tl.arange(0, TILE)[:, None], tl.arange(0, TILE)[None, :]
     by_distance = _dot(q, tl.trans(band)) + bias[None, :]
     scores = _dot(q, tl.trans(k)) + tl.gather(by_distance, j - i + TILE - 1, 1)
-    depth = _load_values(Depth, tl.program_id(0) // heads, m * TILE, queries, TILE)
+    limit = _load_values(Back, tl.program_id(0) // heads, m * TILE, queries, TILE)
     query, key = m * TILE + i, n * TILE + j
     distance = keys - queries + query - key
-    seen = (distance <= depth[:, None]) & (distance >= -ahead) & (query < queries) & (key < keys)
+    seen = (distance <= limit[:, None]) & (distance >= -ahead) & (query < queries) & (key < keys)
     return tl.where(seen, scores, float("-inf"))
 
 
@@ -83,7 +85,7 @@ def _unskewed(by_key, TILE: tl.constexpr):
 
 
 @triton.jit
-def forward(Q, K, V, E, Bias, Depth, Out, LogSum,
+def forward(Q, K, V, E, Bias, Back, Out, LogSum,
             heads, queries, keys, behind, ahead, lowest, highest,
             TILE: tl.constexpr, SIZE: tl.constexpr, PADDED: tl.constexpr):
     m = tl.program_id(1)
@@ -93,7 +95,7 @@ def forward(Q, K, V, E, Bias, Depth, Out, LogSum,
     for n in range(tl.maximum(m - highest, 0), tl.minimum(m - lowest + 1, tl.cdiv(keys, TILE))):
         band, bias = _band(E, Bias, m - n, heads, queries, keys, behind, ahead, TILE, SIZE, PADDED)
         k = _load(K, n * TILE, keys, TILE, SIZE, PADDED)
-        scores = _scores(q, k, band, bias, Depth, m, n, heads, queries, keys, ahead, TILE)
+        scores = _scores(q, k, band, bias, Back, m, n, heads, queries, keys, ahead, TILE)
         higher = tl.maximum(peak, tl.max(scores, 1))
         weights, shrink = tl.exp(scores - higher[:, None]), tl.exp(peak - higher)
         out = out * shrink[:, None] + _dot(weights, _load(V, n * TILE, keys, TILE, SIZE, PADDED))
@@ -105,7 +107,7 @@ def forward(Q, K, V, E, Bias, Depth, Out, LogSum,
 
 
 @triton.jit
-def queries_backward(Q, K, V, E, Bias, Depth, DOut, LogSum, Delta, DQ,
+def queries_backward(Q, K, V, E, Bias, Back, DOut, LogSum, Delta, DQ,
                      heads, queries, keys, behind, ahead, lowest, highest,
                      TILE: tl.constexpr, SIZE: tl.constexpr, PADDED: tl.constexpr):
     m = tl.program_id(1)
@@ -116,14 +118,14 @@ def queries_backward(Q, K, V, E, Bias, Depth, DOut, LogSum, Delta, DQ,
         band, bias = _band(E, Bias, m - n, heads, queries, keys, behind, ahead, TILE, SIZE, PADDED)
         k = _load(K, n * TILE, keys, TILE, SIZE, PADDED)
         v = _load(V, n * TILE, keys, TILE, SIZE, PADDED)
-        scores = _scores(q, k, band, bias, Depth, m, n, heads, queries, keys, ahead, TILE)
+        scores = _scores(q, k, band, bias, Back, m, n, heads, queries, keys, ahead, TILE)
         _, d_scores = _gradient(scores, v, d_out, LogSum, Delta, m, queries, TILE)
         d_q += _dot(d_scores, k) + _dot(_unskewed(d_scores, TILE), band)
     _store(DQ, d_q, m * TILE, queries, TILE, SIZE, PADDED)
 
 
 @triton.jit
-def keys_backward(Q, K, V, E, Bias, Depth, DOut, LogSum, Delta, DK, DV,
+def keys_backward(Q, K, V, E, Bias, Back, DOut, LogSum, Delta, DK, DV,
                   heads, queries, keys, behind, ahead, lowest, highest,
                   TILE: tl.constexpr, SIZE: tl.constexpr, PADDED: tl.constexpr):
     n = tl.program_id(1)
@@ -134,7 +136,7 @@ def keys_backward(Q, K, V, E, Bias, Depth, DOut, LogSum, Delta, DK, DV,
         band, bias = _band(E, Bias, m - n, heads, queries, keys, behind, ahead, TILE, SIZE, PADDED)
         q = _load(Q, m * TILE, queries, TILE, SIZE, PADDED)
         d_out = _load(DOut, m * TILE, queries, TILE, SIZE, PADDED)
-        scores = _scores(q, k, band, bias, Depth, m, n, heads, queries, keys, ahead, TILE)
+        scores = _scores(q, k, band, bias, Back, m, n, heads, queries, keys, ahead, TILE)
         weights, d_scores = _gradient(scores, v, d_out, LogSum, Delta, m, queries, TILE)
         d_v += _dot(tl.trans(weights), d_out)
         d_k += _dot(tl.trans(d_scores), q)
@@ -143,7 +145,7 @@ def keys_backward(Q, K, V, E, Bias, Depth, DOut, LogSum, Delta, DK, DV,
 
 
 @triton.jit
-def table_backward(Q, K, V, E, Bias, Depth, DOut, LogSum, Delta, Bands,
+def table_backward(Q, K, V, E, Bias, Back, DOut, LogSum, Delta, Bands,
                    heads, queries, keys, behind, ahead, lowest, highest,
                    TILE: tl.constexpr, SIZE: tl.constexpr, PADDED: tl.constexpr):
     """One band's gradient, with that of its bias as a last column."""
@@ -157,7 +159,7 @@ def table_backward(Q, K, V, E, Bias, Depth, DOut, LogSum, Delta, Bands,
         k = _load(K, n * TILE, keys, TILE, SIZE, PADDED)
         v = _load(V, n * TILE, keys, TILE, SIZE, PADDED)
         d_out = _load(DOut, m * TILE, queries, TILE, SIZE, PADDED)
-        scores = _scores(q, k, band, bias, Depth, m, n, heads, queries, keys, ahead, TILE)
+        scores = _scores(q, k, band, bias, Back, m, n, heads, queries, keys, ahead, TILE)
         _, d_scores = _gradient(scores, v, d_out, LogSum, Delta, m, queries, TILE)
         d_by_distance = _unskewed(d_scores, TILE)
         d_band += _dot(tl.trans(d_by_distance), q)
