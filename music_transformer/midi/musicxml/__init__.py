@@ -17,7 +17,11 @@ from music_transformer.midi.musicxml.chords import ChordSymbol, chord_symbols
 from music_transformer.midi.musicxml.document import parse_document
 from music_transformer.midi.musicxml.dynamics import set_velocities
 from music_transformer.midi.musicxml.measures import read_parts
-from music_transformer.midi.musicxml.playing import check_size, drop_doubling_tablature
+from music_transformer.midi.musicxml.playing import (
+    check_size,
+    drop_doubling_tablature,
+    drop_grace_notes,
+)
 from music_transformer.midi.musicxml.repeats import playing_order
 from music_transformer.midi.musicxml.tracks import midi_file
 
@@ -26,17 +30,22 @@ __all__ = ["SUFFIXES", "ChordSymbol", "chord_symbols", "read_musicxml", "to_midi
 SUFFIXES = (".musicxml", ".mxl", ".xml")
 
 
-def read_musicxml(data: bytes) -> MidiFile:
-    """The performance of a score, compressed or not."""
+def read_musicxml(data: bytes, plain: bool = False) -> MidiFile:
+    """The performance of a score, compressed or not.
+
+    A `plain` one has each bar once, and no grace notes.
+    """
     try:
         parts = read_parts(parse_document(data))
     except (ValueError, ArithmeticError) as error:  # text where a number belongs, and the like
         cause = str(error)[:200]
         raise MusicTransformerError(f"not MusicXML that can be played: {cause}") from error
     bars = bars_of(parts)
-    order = playing_order(bars)
+    order = list(range(len(bars))) if plain else playing_order(bars)
     check_size(parts, bars, order)
     drop_doubling_tablature(parts)
+    if plain:
+        drop_grace_notes(parts)
     for part in parts:
         set_velocities(part, bars)
     return midi_file(parts, bars, order)

@@ -47,7 +47,8 @@ class _PartReader:
         self.measure = Measure()
         self.position = 0.0  # in ticks, not rounded
         self.chord_start = 0.0
-        self.chord_tremolo: Element | None = None
+        self.chord_tremolo: Element | None = None  # on any one note, it is the whole chord's
+        self.chord_notes: list[Note] = []  # those that have no tremolo yet
 
     def read_measure(self, element: Element) -> Measure:
         self.measure = measure = Measure()
@@ -139,6 +140,7 @@ class _PartReader:
         if not in_chord:
             self.chord_start = self.position
             self.chord_tremolo = None
+            self.chord_notes.clear()
             self.position += length
 
         staff = int(element.findtext("staff") or 1)
@@ -183,12 +185,13 @@ class _PartReader:
                     self.measure.mark("accent", note.start, note.voice)
                 elif sign.tag == "dynamics":
                     directions.read_dynamics(list(sign), None, note.start, self.measure)
-                elif sign.tag == "tremolo":  # often only a chord's first note has it
+                elif sign.tag == "tremolo":
                     self.chord_tremolo = sign
         note.starts_tie = "start" in ties or "continue" in ties
         note.stops_tie = "stop" in ties or "continue" in ties
-        if self.chord_tremolo is not None and not note.is_grace:
-            _set_tremolo(note, element, self.chord_tremolo)
+        self.chord_notes.append(note)
+        while self.chord_tremolo is not None and self.chord_notes and not note.is_grace:
+            _set_tremolo(self.chord_notes.pop(), element, self.chord_tremolo)
 
 
 def _is_silent(note: Element) -> bool:

@@ -11,7 +11,7 @@ from music_transformer.midi.musicxml.score import QUARTER, ROUNDING, Bar, Note, 
 MAX_EVENTS = 500_000
 MAX_QUARTERS = 200_000
 _GRACE = QUARTER // 12
-_LONGEST_TIE_GAP = 4 * QUARTER  # the notes of a broken chord are tied across the ones between
+_LONGEST_TIE_GAP = 2 * QUARTER  # the notes of a broken chord are tied across the ones between
 _SAME_MUSIC = 0.8  # of a tablature's notes are also on the staff that it doubles
 
 
@@ -28,6 +28,12 @@ def check_size(parts: list[Part], bars: list[Bar], order: list[int]) -> None:
             longest = max((note.end for note in measure.notes), default=0)
             require(longest <= MAX_QUARTERS * QUARTER, "too long: a note lasts for hours")
     require(events <= MAX_EVENTS, f"too long: with its repeats, it has over {MAX_EVENTS:,} notes")
+
+
+def drop_grace_notes(parts: list[Part]) -> None:
+    for part in parts:
+        for measure in part.measures:
+            measure.notes = [note for note in measure.notes if not note.is_grace]
 
 
 def drop_doubling_tablature(parts: list[Part]) -> None:

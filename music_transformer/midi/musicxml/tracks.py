@@ -57,7 +57,7 @@ class _Timeline:
 
     def changes(self, parts: list[Part], kind: str, initial: Any = None) -> list[Mark]:
         """Where a setting changes. A jump back restores what held there the first time."""
-        by_bar = defaultdict(list)
+        by_bar: defaultdict[int, list[Mark]] = defaultdict(list)
         for part in parts:
             for index, measure in enumerate(part.measures):
                 by_bar[index] += measure.marks.get(kind, ())
