@@ -1,18 +1,16 @@
 """The files under a path, be it a folder or a zip, and in the zips among them."""
 
 import os
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
 from music_transformer.config import require
 from music_transformer.errors import MusicTransformerError
 from music_transformer.midi.events import MAX_BYTES
-
-_ZIP_ERRORS = BadZipFile, zlib.error, RuntimeError, NotImplementedError, EOFError, ValueError
+from music_transformer.midi.zips import ZIP_ERRORS, read_member, zip_fault
 
 
 @lru_cache(2)
@@ -32,21 +30,21 @@ class File:
     def read(self) -> bytes:
         """One byte more than a song may have, at most."""
         try:
-            if self.member is None:
-                require(self.path.is_file(), "not a file, or a link that leads nowhere")
-                stream = self.path.open("rb")
-            else:  # forked workers must not share one position in the zip
-                opened = _opened(self.path, os.getpid(), self.path.stat().st_mtime_ns)
-                stream = opened.open(self.member)  # type: ignore[assignment]
-            with stream:
+            if self.member is not None:
+                return self._unzip(self.member)
+            require(self.path.is_file(), "not a file, or a link that leads nowhere")
+            with self.path.open("rb") as stream:
                 return stream.read(MAX_BYTES + 1)
         except OSError as error:
             raise MusicTransformerError(error.strerror or str(error)) from error
-        except _ZIP_ERRORS as error:
-            locked = "encrypted" in str(error)
-            raise MusicTransformerError(
-                "it needs a password" if locked else f"damaged zip: {error}"
-            ) from error
+
+    def _unzip(self, member: str) -> bytes:
+        # Each process opens the zip anew: forked workers must not share one position in it.
+        version = os.getpid(), self.path.stat().st_mtime_ns
+        try:
+            return read_member(_opened(self.path, *version), member)
+        except ZIP_ERRORS as error:
+            raise MusicTransformerError(zip_fault(error)) from error
 
 
 def files_under(path: Path) -> list[File]:
@@ -54,18 +52,35 @@ def files_under(path: Path) -> list[File]:
     require(path.exists(), f"{path}: No such file or directory")
     if not path.is_dir():
         return sorted(_files(path, "" if path.suffix.lower() == ".zip" else path.name), key=_name)
-    found, visited = list[File](), set[str]()
-    for folder, inner, names in os.walk(path, followlinks=True):
-        if (real := os.path.realpath(folder)) in visited:  # links can go round in a circle
-            inner.clear()
-            continue
-        visited.add(real)
+    found: list[File] = []
+    for prefix, folder, names in _walk(path):
         if "model.safetensors" in names:  # a run's sample is not the user's music
             names = [name for name in names if name != "sample.mid"]
-        inner.sort()
-        for file in (Path(folder, name) for name in names):
-            found += _files(file, file.relative_to(path).as_posix())
+        for name in names:
+            found += _files(folder / name, prefix + name)
     return sorted(found, key=_name)
+
+
+def _walk(top: Path) -> Iterator[tuple[str, Path, list[str]]]:
+    """Each folder's name from `top`, its path and its files. Links are followed, each once.
+
+    Before Python 3.12, `os.walk` recurses, and fails in deep folders. So it is asked for one level.
+    """
+    waiting = [("", top)]
+    visited = set()
+    while waiting:
+        prefix, folder = waiting.pop()
+        level = next(os.walk(folder), None)
+        if level is None:  # it cannot be listed
+            continue
+        status = folder.stat()
+        identity = (status.st_dev, status.st_ino) if status.st_ino else folder.resolve()
+        if identity in visited:
+            continue
+        visited.add(identity)
+        _, inner, names = level
+        yield prefix, folder, names
+        waiting += [(f"{prefix}{name}/", folder / name) for name in sorted(inner, reverse=True)]
 
 
 def _name(file: File) -> str:
@@ -73,12 +88,16 @@ def _name(file: File) -> str:
 
 
 def _files(path: Path, name: str) -> Iterator[File]:
-    status = path.stat() if path.exists() else path.lstat()
+    try:
+        status = path.stat()
+    except OSError:  # reading it will tell the user why
+        yield File(name or path.name, path, None, ())
+        return
     if path.suffix.lower() == ".zip" and path.is_file():
         try:
             with ZipFile(path) as archive:
                 members = [member for member in archive.infolist() if not member.is_dir()]
-        except (OSError, *_ZIP_ERRORS):
+        except ZIP_ERRORS:
             pass
         else:
             for member in members:

@@ -19,7 +19,7 @@ from music_transformer.datasets.files import File, files_under
 from music_transformer.errors import MusicTransformerError
 from music_transformer.midi import musicxml
 from music_transformer.midi.piece import Piece
-from music_transformer.midi.reading import open_data
+from music_transformer.midi.reading import notes_of, open_data
 from music_transformer.tokens import chorale
 
 SUFFIXES = (".mid", ".midi", ".kar", ".rmi", *musicxml.SUFFIXES)
@@ -35,6 +35,7 @@ class Entry:
     stamp: tuple[int, ...]
     read: Callable[[], Piece]
     split: str | None = None
+    file: File | None = None  # where the piece is a file of its own
 
 
 def list_pieces(name: str, path: Path | None, test: bool = False) -> list[Entry]:
@@ -64,7 +65,7 @@ def _read(file: File | None) -> Piece:
 
 
 def _entry(file: File, split: str | None = None) -> Entry:
-    return Entry(file.name, file.stamp, partial(_read, file), split)
+    return Entry(file.name, file.stamp, partial(_read, file), split, file)
 
 
 def _folder(path: Path) -> list[Entry]:
@@ -96,7 +97,8 @@ def _maestro(path: Path) -> list[Entry]:
     by_name, entries = {file.name: file for file in files}, []
     for name, split in splits:
         file = by_name.get(posixpath.join(posixpath.dirname(table.name), name))
-        entries.append(Entry(name, file.stamp if file else (), partial(_read, file), split))
+        stamp = file.stamp if file else ()
+        entries.append(Entry(name, stamp, partial(_read, file), split, file))
     return entries
 
 
@@ -133,18 +135,10 @@ def _bach() -> list[Entry]:
 
 
 def _read_chorale(file: Path) -> Piece:
-    from music21 import converter
-
-    parts = converter.parse(file, forceSource=True).getElementsByClass("Part")
-    require(len(parts) == chorale.VOICES, "not in four parts")
-    notes: list[list[float]] = []
-    for voice, part in enumerate(parts):
-        for note in part.flatten().getElementsByClass("Note"):
-            start, end = float(note.offset), float(note.offset + note.quarterLength)
-            tied = note.tie is not None and note.tie.type != "start"
-            if tied and notes and notes[-1][::3] == [note.pitch.midi, voice]:
-                notes[-1][2] = end
-            elif end > start:
-                notes.append([note.pitch.midi, start, end, voice])
-    pitch, on, off, channel = np.array(sorted(notes, key=lambda note: note[1])).T
-    return Piece.of(pitch, on, off, channel=channel).at_tempo(_BACH_SECONDS_PER_QUARTER)
+    """The four voices on channels 0 to 3, at one tempo and velocity, as JSB has them."""
+    score = notes_of(musicxml.read_musicxml(file.read_bytes(), plain=True))
+    require(len(score.parts) == chorale.VOICES, "not in four parts")
+    score = score[np.lexsort((score.part, score.start))]
+    start, end = (score.tempo.quarters(times).round(6) for times in (score.start, score.end))
+    voices = Piece.of(score.pitch, start, end, channel=score.part)
+    return voices.at_tempo(_BACH_SECONDS_PER_QUARTER)
