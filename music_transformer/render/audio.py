@@ -2,9 +2,12 @@
 
 import io
 import os
+import struct
 import wave
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 
 import numpy as np
 
@@ -13,11 +16,27 @@ from music_transformer.errors import MusicTransformerError
 from music_transformer.midi import events as midi
 from music_transformer.midi.events import MidiFile, make_events
 from music_transformer.midi.reading import open_data
+from music_transformer.render.excerpts import excerpt
 
 MAX_MINUTES = 60
-_TAIL_SECONDS, _FADE_SECONDS = 2.0, 0.5
+_RATE, _CHANNELS, _FRAME_BYTES = 48_000, 2, 4  # midirenderer's 16-bit stereo
+_FRAMES_PER_MS = _RATE // 1000
 _PEAK = 0.89 * 2**15  # a decibel below full scale
-_BLOCK = 2**20
+_TAIL_MS, _FADE_MS = 2000, 500
+_CHUNK_FRAMES = 2**19
+
+# midirenderer holds 0.6 MB for each second that it renders, so a long song goes in sections. Each
+# starts early, so that what still rings from the section before is there, and the two are
+# crossfaded. The synthesizer works in blocks of 64 frames, and these times are whole blocks.
+_SECTION_MS, _LEAD_IN_MS, _CROSSFADE_MS = 160_000, 9_600, 100
+
+
+def require_renderer() -> None:
+    require(
+        find_spec("midirenderer"),
+        "audio needs midirenderer, which has no ready build for this system: "
+        "with Rust installed, pip install midirenderer",
+    )
 
 
 def read_soundfont(path: str | os.PathLike[str] | None) -> bytes:
@@ -34,45 +53,114 @@ def read_soundfont(path: str | os.PathLike[str] | None) -> bytes:
     return data
 
 
-def _playable(data: bytes, start: float, stop: float) -> bytes:
-    """One track in milliseconds, which lasts for the tail: the renderer stops at the last event."""
-    file, piece = open_data(data)
-    end = min(piece.release.max(), stop) - start
-    require(end <= MAX_MINUTES * 60, f"too long for audio: the limit is {MAX_MINUTES} minutes")
-    events = file.events[file.events["status"] < midi.SYSEX]
-    events = events[np.argsort(events["tick"], kind="stable")]
-    events["tick"], events["track"] = (
-        np.rint(1000 * (piece.tempo.seconds(events["tick"]) - start)),
-        0,
-    )
-    events = events[(events["tick"] >= 0) | (events["status"] >= midi.CONTROL)]
-    events["tick"] = np.maximum(events["tick"], 0)
-    events["a"], events["b"] = np.minimum(events["a"], 127), np.minimum(events["b"], 127)
-    last, controls = round(1000 * end), midi.CONTROL | np.arange(16)
-    ending = [make_events(last, 0, controls, a, 0) for a in (midi.SUSTAIN, midi.ALL_NOTES_OFF)]
-    ending.append(make_events(last + 1000 * _TAIL_SECONDS, 0, midi.CONTROL, midi.SUSTAIN, 0))
-    return MidiFile.blank().with_added(events[events["tick"] <= last], *ending).to_bytes()
-
-
 def render(
     data: bytes,
     soundfont: str | os.PathLike[str] | None = None,
     span: tuple[float, float] = (0, np.inf),
 ) -> bytes:
     """A 16-bit stereo WAV file at a normal level, of the notes that start in `span`."""
+    wav = io.BytesIO()
+    wav.writelines(wav_chunks(data, soundfont, span))
+    return wav.getvalue()
+
+
+def wav_chunks(
+    data: bytes,
+    soundfont: str | os.PathLike[str] | None = None,
+    span: tuple[float, float] = (0, np.inf),
+) -> Iterator[bytes]:
+    """What `render` returns, a piece at a time, so that a long song is never whole in memory."""
+    require_renderer()
+    font = read_soundfont(soundfont)
+    tables, length_ms = _timed_events(data, *span)
+    # The level is known only at the end, so the samples wait: on disk, if they are many.
+    with SpooledTemporaryFile(max_size=2**25) as waiting:
+        peak = 1
+        try:
+            for samples in _sections(font, tables, length_ms):
+                peak = max(peak, int(samples.max()), -int(samples.min()))
+                waiting.write(samples.data)
+        except RuntimeError as error:
+            raise MusicTransformerError(f"{soundfont or 'audio'}: {error}") from error
+        size = waiting.tell()
+        yield _wav_header(size)
+
+        gain = np.float32(_PEAK / peak)
+        fade_frames = _FADE_MS * _FRAMES_PER_MS
+        waiting.seek(0)
+        while (before_fade := size - fade_frames * _FRAME_BYTES - waiting.tell()) > 0:
+            chunk = waiting.read(min(before_fade, _CHUNK_FRAMES * _FRAME_BYTES))
+            yield _scaled(chunk, gain)
+        yield _scaled(waiting.read(), np.linspace(gain, 0, fade_frames * _CHANNELS))
+
+
+def _scaled(chunk: bytes, gain: np.ndarray | np.floating) -> bytes:
+    return np.rint(np.frombuffer(chunk, "<i2") * gain).astype("<i2").tobytes()
+
+
+def _wav_header(size: int) -> bytes:
+    """The `wave` module writes only to a file, and goes back there to set the size."""
+    riff = struct.pack("<4sI4s", b"RIFF", 36 + size, b"WAVE")
+    pcm = 1, _CHANNELS, _RATE, _RATE * _FRAME_BYTES, _FRAME_BYTES, 16
+    return riff + struct.pack("<4sIHHIIHH", b"fmt ", 16, *pcm) + struct.pack("<4sI", b"data", size)
+
+
+def _timed_events(data: bytes, start: float, stop: float) -> tuple[list[np.ndarray], int]:
+    """Each synthesizer's events, in milliseconds from `start`, and the length of the sound."""
+    file, piece = open_data(data)
+    seconds = max(min(piece.release.max(), stop) - start, 0)
+    require(seconds <= MAX_MINUTES * 60, f"too long for audio: the limit is {MAX_MINUTES} minutes")
+    last = round(1000 * seconds)
+    every_channel = midi.CONTROL | np.arange(16)
+    silence = [
+        make_events(last, 0, every_channel, controller, 0)
+        for controller in (midi.SUSTAIN, midi.ALL_NOTES_OFF)
+    ]
+    tables = []
+    for events in playback_events(file):
+        milliseconds = np.rint(1000 * (piece.tempo.seconds(events["tick"]) - start))
+        is_setting = events["status"] >= midi.CONTROL  # those before the start still hold
+        kept = ((milliseconds >= 0) | is_setting) & (milliseconds <= last)
+        timed = make_events(
+            tick=np.maximum(milliseconds[kept], 0),
+            track=0,
+            status=events["status"][kept],
+            a=np.minimum(events["a"][kept], 127),
+            b=np.minimum(events["b"][kept], 127),
+        )
+        tables.append(np.concatenate([timed, *silence]))
+    return tables, last + _TAIL_MS
+
+
+def playback_events(file: MidiFile) -> list[np.ndarray]:
+    events = file.events[file.events["status"] < midi.SYSEX]
+    return [events[np.argsort(events["tick"], kind="stable")]]
+
+
+def _sections(font: bytes, tables: list[np.ndarray], length_ms: int) -> Iterator[np.ndarray]:
+    """The sound, a section at a time, as (frames, channels)."""
+    overlap = np.zeros((0, _CHANNELS), "<i2")
+    for start in range(0, length_ms, _SECTION_MS):
+        lead_in = min(_LEAD_IN_MS, start)
+        stop = min(start + _SECTION_MS + _CROSSFADE_MS, length_ms)
+        samples = np.zeros(((stop - start) * _FRAMES_PER_MS, _CHANNELS), "<i2")
+        for events in tables:
+            sound = _synthesize(font, excerpt(events, start - lead_in, stop))
+            sound = sound[lead_in * _FRAMES_PER_MS :][: len(samples)]
+            samples[: len(sound)] += sound // len(tables)  # the sum must fit in 16 bits
+            del sound
+
+        rising = np.linspace(0, 1, len(overlap))[:, None]
+        samples[: len(overlap)] = overlap * (1 - rising) + samples[: len(overlap)] * rising
+        overlap = samples[_SECTION_MS * _FRAMES_PER_MS :].copy()
+        yield samples[: _SECTION_MS * _FRAMES_PER_MS]
+
+
+def _synthesize(font: bytes, events: np.ndarray) -> np.ndarray:
+    """The renderer stops at the last event."""
     from midirenderer import render_wave_from
 
-    try:
-        rendered = render_wave_from(read_soundfont(soundfont), _playable(data, *span))
-    except RuntimeError as error:
-        raise MusicTransformerError(f"{soundfont or 'audio'}: {error}") from error
-    with wave.open(io.BytesIO(rendered)) as source:
-        form, samples = source.getparams(), np.frombuffer(source.readframes(-1), "<i2")
-    gain = np.float32(_PEAK / max(int(samples.max()), -int(samples.min()), 1))
-    fade = round(_FADE_SECONDS * form.framerate) * form.nchannels
-    with wave.open(result := io.BytesIO(), "wb") as sink:
-        sink.setparams(form)
-        for at in range(0, len(samples) - fade, _BLOCK):
-            sink.writeframes(np.rint(samples[:-fade][at : at + _BLOCK] * gain).astype("<i2").data)
-        sink.writeframes((samples[-fade:] * np.linspace(gain, 0, fade)).astype("<i2").data)
-    return result.getvalue()
+    rendered = render_wave_from(font, MidiFile.blank().with_added(events).to_bytes())
+    with wave.open(io.BytesIO(rendered)) as sound:
+        assert (sound.getframerate(), sound.getsampwidth()) == (_RATE, 2)
+        return np.frombuffer(sound.readframes(-1), "<i2").reshape(-1, _CHANNELS)

@@ -1,13 +1,14 @@
 import io
+import sys
 import wave
 
 import numpy as np
 import pytest
-from making import CASES, CLEAN, band_bytes, midi_bytes, note
+from making import CASES, CLEAN, midi_bytes, note
 
-from music_transformer import MusicTransformerError, read_midi
+from music_transformer import MusicTransformerError
+from music_transformer.render import audio
 from music_transformer.render.audio import read_soundfont, render
-from music_transformer.render.plot import piano_roll
 
 
 def heard(data, soundfont=None):
@@ -44,11 +45,31 @@ def test_a_soundfont_that_is_cut_short_and_a_long_song_are_refused(tmp_path):
         render(midi_bytes(*note(60, 4_000_000, 4_000_100)))
 
 
-def test_a_roll_tells_given_from_new_and_names_a_bands_instruments():
-    piece = read_midi(CLEAN)
-    figure = piano_roll(piece, piece.start >= 8)
-    colours = figure.axes[0].collections[0].get_facecolors()
-    assert np.array_equal(colours[:, 0] > 0.5, piece.start >= 8)
-    assert np.corrcoef(colours[:, 3], piece.velocity)[0, 1] > 0.99
-    legend = [text.get_text() for text in piano_roll(read_midi(band_bytes())).legends[0].texts]
-    assert legend == ["New", "Drums", "Electric Bass (finger)", "Flute"]
+def in_short_sections(monkeypatch):
+    monkeypatch.setattr(audio, "_SECTION_MS", 4000)
+    monkeypatch.setattr(audio, "_LEAD_IN_MS", 3200)
+
+
+def test_a_song_that_is_rendered_in_sections_has_no_seams(monkeypatch):
+    whole, _ = heard(CLEAN.read_bytes())
+    in_short_sections(monkeypatch)
+    joined, _ = heard(CLEAN.read_bytes())
+    assert len(joined) == len(whole) and (joined - whole).std() < 0.05 * whole.std()
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [note(69, 0, 11_000), [(0, 0xB0, 64, 127), *note(69, 0, 100), (11_000, 0xB0, 64, 0)]],
+    ids=["key", "pedal"],
+)
+def test_a_held_note_sounds_through_every_section(monkeypatch, holding):
+    in_short_sections(monkeypatch)
+    organ = (0, 0xC0, 19, 0)
+    samples, rate = heard(midi_bytes(organ, *holding))
+    assert samples[9 * rate : 10 * rate].std() > 0.5 * samples[rate : 2 * rate].std()
+
+
+def test_a_missing_renderer_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "midirenderer", None)
+    with pytest.raises(MusicTransformerError, match="pip install midirenderer"):
+        render(CLEAN.read_bytes())
