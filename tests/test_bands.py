@@ -1,13 +1,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pretty_midi
 import pytest
 from making import CASES, SCORE, band_bytes, rows, untrained
 
 from music_transformer import BandTokenizer, Composer, MusicTransformerError, read_midi
 from music_transformer.midi.events import MidiFile, make_events
 from music_transformer.midi.gap import Gap
-from music_transformer.midi.instruments import instrument_named
+from music_transformer.midi.instruments import GENERAL_MIDI, instrument_named
 from music_transformer.tokens.band_events import SCHEMES, Kind
 from music_transformer.tokens.bpe import learn_merges
 
@@ -98,7 +99,8 @@ def test_a_rewritten_span_follows_a_change_of_metre_and_of_program():
     names = [composer.tokenizer.names[i] for i in composer.session(0).write(take, 1)[0]]
     assert {name for name in names if "metre" in name} == {"metre: 5/8"}
     new = (result := composer.infill(data, 7.2, 12, seed=0)).piece[result.is_new]
-    assert {-1, 33} <= set(new.instrument) <= {-1, 33, 56}
+    assert {-1, 33} <= set(new.instrument) and set(new.part) <= {0, 1, 2}
+    assert set(new.program[(new.part == 1) & (new.start >= 9)]) <= {56}
 
 
 def test_a_pickup_in_musicxml_starts_the_bars_after_it(tmp_path):
@@ -112,12 +114,12 @@ def test_a_pickup_in_musicxml_starts_the_bars_after_it(tmp_path):
 def test_instruments_go_by_whole_or_partial_names():
     names = "ACOUSTIC grand-piano", "electric bass (pick)", "nylon guitar", "Drums", " violin"
     assert list(map(instrument_named, names)) == [0, 34, 24, -1, 40]
-    with pytest.raises(MusicTransformerError, match="no MIDI channel"):
-        novice("remi").continue_(
-            BAND,
-            1,
-            instruments=[f"pad {n}" for n in range(1, 9)] + [f"fx {n}" for n in range(1, 9)],
-        )
+    with pytest.raises(MusicTransformerError, match="is called 'flutte': try flute"):
+        instrument_named("flutte")
+
+
+def test_the_names_of_the_programs_are_those_that_pretty_midi_has():
+    assert list(GENERAL_MIDI) == pretty_midi.INSTRUMENT_MAP
 
 
 def test_musicxml_is_read_as_it_sounds_and_serves_as_a_primer(tmp_path):

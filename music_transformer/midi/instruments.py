@@ -34,26 +34,57 @@ GENERAL_MIDI = (
 )  # fmt: skip
 
 # Everyday words that several General MIDI names contain, or none does.
-_SHORT = {"drums": DRUMS, "drum kit": DRUMS, "percussion": DRUMS, "piano": 0, "organ": 16}
-_SHORT |= {"guitar": 25, "bass": 33, "strings": 48, "choir": 52, "sax": 65, "saxophone": 65}
-_SHORT |= {"drum": DRUMS, "synth": 81, "electric piano": 4, "bass guitar": 33, "double bass": 43}
+_EVERYDAY_WORDS = {
+    "drums": DRUMS, "drum": DRUMS, "drum kit": DRUMS, "percussion": DRUMS, "piano": 0,
+    "electric piano": 4, "organ": 16, "guitar": 25, "bass": 33, "bass guitar": 33,
+    "double bass": 43, "strings": 48, "choir": 52, "sax": 65, "saxophone": 65, "synth": 81,
+}  # fmt: skip
+
+_FAMILIES = {
+    "Piano": range(0, 3),
+    "Electric Piano": range(4, 6),
+    "Organ": range(16, 20),
+    "Guitar": range(24, 31),
+    "Bass": range(32, 40),
+    "Strings": range(48, 52),
+    "Choir": range(52, 55),
+    "Pad": range(88, 96),
+}
 
 
 def instrument_name(instrument: int) -> str:
     return "Drums" if instrument == DRUMS else GENERAL_MIDI[instrument]
 
 
-def _words(name: str) -> str:
+def short_name(instrument: int) -> str:
+    """What a musician would call it: "Bass" for "Electric Bass (finger)"."""
+    for family, programs in _FAMILIES.items():
+        if instrument in programs:
+            return family
+    return instrument_name(instrument)
+
+
+def plain_words(name: str) -> str:
+    """A name without its case and punctuation."""
     return " ".join(re.findall(r"[^\W_]+", name.casefold()))
+
+
+def has_words(name: str, words: str) -> bool:
+    """Whether a name has all of some words, in any order."""
+    wanted = set(plain_words(words).split())
+    return bool(wanted) and wanted <= set(plain_words(name).split())
 
 
 def instrument_named(name: str) -> int:
     """By a whole name in any case, or else by the first name that has all of these words."""
-    known = {_words(instrument_name(program)): program for program in range(128)}
-    known, wanted = known | _SHORT, _words(name)
-    partly = [each for each in known if wanted and set(wanted.split()) <= set(each.split())]
-    if partly:
-        return known[wanted if wanted in known else partly[0]]
+    known = {plain_words(each): program for program, each in enumerate(GENERAL_MIDI)}
+    known |= _EVERYDAY_WORDS
+    wanted = plain_words(name)
+    if wanted in known:
+        return known[wanted]
+    for each, instrument in known.items():
+        if has_words(each, wanted):
+            return instrument
     near = get_close_matches(wanted, known, cutoff=0.5) or ["flute", "bass", "drums"]
     raise MusicTransformerError(
         f"no General MIDI instrument is called {name!r}: try {', '.join(near)}"

@@ -12,6 +12,7 @@ from music_transformer.midi.events import CHANNELS, DRUM_CHANNEL
 from music_transformer.midi.tempo import STEADY, TempoMap
 
 DRUMS = -1  # as an instrument
+_TIMES = ("start", "end", "release", "release_without_sostenuto")
 _COLUMNS = ("pitch", "start", "end", "velocity", "release", "program", "channel", "track", "part")
 
 
@@ -21,6 +22,7 @@ class Part:
 
     `program` is the General MIDI program that most of its notes have. A part with no `track` is in
     no file yet, as `Part("Bass", 33)`: it gets a track and a channel when its notes are written.
+    An MPE zone's `channel` is its manager channel.
     """
 
     name: str
@@ -29,11 +31,19 @@ class Part:
     track: int | None = None
     port: int = 0
     channel: int | None = None
+    track_name: str = ""  # as the file has it, if the track has no other part of its kind
+    keyswitches: tuple[int, ...] = ()  # keys that choose an articulation, and are not notes
 
     @property
     def instrument(self) -> int:
         """The program, or DRUMS."""
         return DRUMS if self.is_drum else self.program
+
+    @property
+    def address(self) -> int:
+        """The port and channel of a part that is in a file, as one number."""
+        assert self.channel is not None
+        return self.port * CHANNELS + self.channel
 
 
 @cache
@@ -46,6 +56,7 @@ def numbered_parts(count: int, drums: int | None = None) -> tuple[Part, ...]:
 class Piece:
     """One row a note, in order of start.
 
+    `pitch` is the one that sounds, which is not the key if the file transposes its channel.
     `end` is when the key comes up, and `release` when the sound stops, which a pedal can delay.
     `part` indexes `parts`. Selecting rows leaves `parts` as it is, so a part may have no notes.
     `metres` holds (second, numerator, denominator) for each time signature.
@@ -63,6 +74,7 @@ class Piece:
     parts: tuple[Part, ...]
     tempo: TempoMap = STEADY
     metres: tuple[tuple[float, int, int], ...] = ()
+    release_without_sostenuto: np.ndarray | None = None  # if that pedal is used
 
     @classmethod
     def of(
@@ -83,43 +95,31 @@ class Piece:
         """
         pitch = np.asarray(pitch, np.int64)
         end = np.asarray(end, float)
-        zeros = np.zeros_like(pitch)
         if channel is not None:
-            part, parts = channel, numbered_parts(CHANNELS, drums=DRUM_CHANNEL)
-        part = zeros + np.asarray(part, np.int64)
-        parts = numbered_parts(int(part.max(initial=0)) + 1) if parts is None else tuple(parts)
-        programs, channels, tracks = _part_columns(parts)
+            part, parts = channel, None
+        if parts is None:
+            drums = None if channel is None else DRUM_CHANNEL
+            parts = numbered_parts(int(np.max(part, initial=0)) + 1, drums)
         return cls(
             pitch=pitch,
             start=np.asarray(start, float),
             end=end,
-            velocity=zeros + np.asarray(velocity, np.int64),
+            velocity=np.full(len(pitch), velocity, np.int64),
             release=end,
-            program=programs[part],
-            channel=channels[part],
-            track=tracks[part],
-            part=part,
-            parts=parts,
+            **_played_by(part, parts, len(pitch)),
         )
 
     def with_parts(self, part: ArrayLike, parts: Sequence[Part]) -> Self:
         """The same notes, played by other parts: `part` indexes `parts`."""
-        part = np.zeros_like(self.pitch) + np.asarray(part, np.int64)
-        programs, channels, tracks = _part_columns(tuple(parts))
-        return replace(
-            self,
-            program=programs[part],
-            channel=channels[part],
-            track=tracks[part],
-            part=part,
-            parts=tuple(parts),
-        )
+        return replace(self, **_played_by(part, parts, len(self)))
 
     def __len__(self) -> int:
         return len(self.pitch)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         columns: dict[str, Any] = {name: getattr(self, name)[rows] for name in _COLUMNS}
+        if self.release_without_sostenuto is not None:
+            columns["release_without_sostenuto"] = self.release_without_sostenuto[rows]
         return replace(self, **columns)
 
     @property
@@ -150,9 +150,15 @@ class Piece:
         """Without the drums."""
         return self[~self.is_drum]
 
-    def sustained(self) -> Self:
-        """With the pedal applied: every note lasts for as long as it sounds."""
-        return replace(self, end=self.release)
+    def sustained(self, sostenuto: bool = True) -> Self:
+        """With the pedals applied: every note lasts for as long as it sounds.
+
+        The paper's performance events apply the sustain pedal alone, without the `sostenuto`.
+        """
+        release = self.release
+        if not sostenuto and self.release_without_sostenuto is not None:
+            release = self.release_without_sostenuto
+        return replace(self, end=release, release=release, release_without_sostenuto=None)
 
     def transposed(self, semitones: int) -> Self:
         """Drums stay as they are, and notes that leave MIDI's range are dropped."""
@@ -162,8 +168,9 @@ class Piece:
 
     def retimed(self, scale: float = 1.0, shift: float = 0.0) -> Self:
         """Notes at `time * scale + shift`. The tempo map and the metres do not move."""
-        start, end, release = (t * scale + shift for t in (self.start, self.end, self.release))
-        return replace(self, start=start, end=end, release=release)
+        times = {name: getattr(self, name) for name in _TIMES}
+        moved = {name: time * scale + shift for name, time in times.items() if time is not None}
+        return replace(self, **moved)
 
     def at_tempo(self, seconds_per_quarter: float) -> Self:
         """Notes whose times count quarter notes, played at a steady tempo."""
@@ -172,11 +179,19 @@ class Piece:
         return replace(self.retimed(seconds_per_quarter), tempo=tempo)
 
 
+def _played_by(part: ArrayLike, parts: Sequence[Part], notes: int) -> dict[str, Any]:
+    """The fields of a piece that follow from its parts."""
+    index = np.full(notes, part, np.int64)
+    program, channel, track = _part_columns(tuple(parts)).take(index, axis=1)
+    columns = {"program": program, "channel": channel, "track": track, "part": index}
+    return columns | {"parts": tuple(parts)}
+
+
 @lru_cache(maxsize=64)  # training makes a piece for every excerpt
 def _part_columns(parts: tuple[Part, ...]) -> np.ndarray:
     """The program, channel and track of each part, (3, parts).
 
-    A part that is in no file stands on track 0, and on the channel of its index if that suits it.
+    A part that is in no file stands on track 0, and on the drums' channel or that of its index.
     """
     rows = []
     for index, part in enumerate(parts):
@@ -184,14 +199,16 @@ def _part_columns(parts: tuple[Part, ...]) -> np.ndarray:
         if channel is None and part.is_drum:
             channel = DRUM_CHANNEL
         elif channel is None:
-            channel = index % CHANNELS if index % CHANNELS != DRUM_CHANNEL else CHANNELS - 1
+            channel = index
         rows.append((part.program, channel, part.track or 0))
     return np.array(rows, np.int64).reshape(-1, 3).T
 
 
 def next_of_same(group: np.ndarray, time: np.ndarray) -> np.ndarray:
     """For rows in order of time, the time of the next row in the same group, or infinity."""
-    order = np.argsort(group.astype(np.uint16), kind="stable")  # 16 bits get NumPy's radix sort
+    if group.max(initial=0) < 2**16:
+        group = group.astype(np.uint16)  # 16 bits get NumPy's radix sort
+    order = np.argsort(group, kind="stable")
     following = np.full(len(time), np.inf)
     same = np.diff(group[order]) == 0
     following[order[:-1][same]] = time[order[1:][same]]
@@ -201,9 +218,15 @@ def next_of_same(group: np.ndarray, time: np.ndarray) -> np.ndarray:
 def chroma(piece: Piece, edges: np.ndarray) -> np.ndarray:
     """The seconds for which each pitch class sounds between each two `edges`, (frames, 12)."""
     sounded = np.zeros((len(edges), 12))
-    for name in range(12):
-        for times, sign in ((piece.start, 1), (piece.release, -1)):
-            own = np.sort(times[piece.pitch % 12 == name])
-            passed = own.searchsorted(edges)
-            sounded[:, name] += sign * (passed * edges - np.append(0, own.cumsum())[passed])
+    for pitch_class in range(12):
+        rows = piece.pitch % 12 == pitch_class
+        since_starts = _seconds_since(piece.start[rows], edges)
+        sounded[:, pitch_class] = since_starts - _seconds_since(piece.release[rows], edges)
     return np.diff(sounded, axis=0).round(6)
+
+
+def _seconds_since(times: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """At each edge, the sum of the seconds since each of the `times` that have passed."""
+    times = np.sort(times)
+    passed = times.searchsorted(edges)
+    return passed * edges - np.append(0, times.cumsum())[passed]

@@ -1,9 +1,10 @@
-"""From events to notes: which release belongs to which strike, and what the pedal does."""
+"""From a file to a piece."""
 
 import io
 import os
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 import numpy as np
 
@@ -11,9 +12,12 @@ from music_transformer.config import require
 from music_transformer.errors import MusicTransformerError
 from music_transformer.midi import events as midi
 from music_transformer.midi import musicxml
+from music_transformer.midi.channels import Channels
 from music_transformer.midi.events import MidiFile
-from music_transformer.midi.instruments import instrument_name
-from music_transformer.midi.piece import Part, Piece, next_of_same
+from music_transformer.midi.grouping import Grouping, blocks, group_notes
+from music_transformer.midi.pairing import Pairs, pair_notes
+from music_transformer.midi.pedals import SILENCERS, Pedals
+from music_transformer.midi.piece import Piece, next_of_same
 from music_transformer.midi.tempo import TempoMap
 
 if TYPE_CHECKING:
@@ -26,15 +30,28 @@ MAX_SECONDS = 12 * 3600
 
 def read_midi(source: MidiSource) -> Piece:
     """The notes of a MIDI file, given as a path, as bytes or as a `PrettyMIDI`; or of MusicXML."""
-    return open_midi(source)[1]
+    return read_source(source).piece()
 
 
 def open_midi(source: MidiSource) -> tuple[MidiFile, Piece]:
     """A file's events and its notes."""
+    reading = read_source(source)
+    return reading.file, reading.piece()
+
+
+def open_data(data: bytes, suffix: str = "") -> tuple[MidiFile, Piece]:
+    """The events and the notes of a file's bytes. `suffix` is the ending of its name."""
+    file = _parse(data, suffix)
+    return file, notes_of(file)
+
+
+def read_source(source: MidiSource) -> "Reading":
+    """A refusal begins with the file's path, if it has one."""
     if isinstance(source, str | os.PathLike):
         try:
             with Path(source).open("rb") as stream:
-                return open_data(stream.read(midi.MAX_BYTES + 1), Path(source).suffix.lower())
+                file = _parse(stream.read(midi.MAX_BYTES + 1), Path(source).suffix.lower())
+            return Reading.of(file)
         except OSError as error:
             raise MusicTransformerError(f"{source}: {error.strerror}") from error
         except MusicTransformerError as error:
@@ -44,125 +61,125 @@ def open_midi(source: MidiSource) -> tuple[MidiFile, Piece]:
         buffer = io.BytesIO()
         source.write(buffer)
         source = buffer.getvalue()
-    return open_data(source)
+    return Reading.of(MidiFile.from_bytes(source))
 
 
-def open_data(data: bytes, suffix: str = "") -> tuple[MidiFile, Piece]:
+def _parse(data: bytes, suffix: str) -> MidiFile:
     """MusicXML is known by its name's ending. MIDI is read whatever its name."""
     if suffix in musicxml.SUFFIXES and data and not data.startswith((b"MThd", b"RIFF")):
-        data = musicxml.to_midi(data, suffix)
-    file = MidiFile.from_bytes(data)
-    return file, notes_of(file)
+        return musicxml.read_musicxml(data)
+    return MidiFile.from_bytes(data)
 
 
 def notes_of(file: MidiFile) -> Piece:
-    events, tempo = file.events, TempoMap.of(file)
-    strikes, _, end = pair_notes(events)
-    if not len(strikes):
-        raise MusicTransformerError("no notes in the file")
-    if (seconds := tempo.seconds(end.max())) > MAX_SECONDS:
-        raise MusicTransformerError(
-            f"too long: it lasts {seconds / 3600:.1f} hours, and the limit is {MAX_SECONDS // 3600}"
-        )
-    order = np.lexsort((events["a"][strikes], events["tick"][strikes]))
-    notes, end = events[strikes[order]], end[order]
-    start = notes["tick"]
-    pitch, channel = notes["a"].astype(np.int64), notes["status"].astype(np.int64) & 0xF
-    restruck = next_of_same(channel * 128 + pitch, start)
-    release, program, last = end.astype(float), np.zeros_like(pitch), end.max()
-    for number in np.unique(channel):
-        mine = channel == number
-        changes = channel_events(events, midi.PROGRAM | number)
-        latest = np.searchsorted(changes["tick"], start[mine], side="right")
-        program[mine] = np.append(0, changes["a"] & 0x7F)[latest]
-        if number != midi.DRUM_CHANNEL:
-            controls = channel_events(events, midi.CONTROL | number)
-            release[mine] = _pedal_releases(controls, end[mine], restruck[mine], last)
-    metres = {
-        tick: (float(tempo.seconds(tick)), payload[0], 2 ** payload[1])
-        for tick, payload in file.metas(midi.METRE)
-        if len(payload) >= 2 and payload[0]
-    }
-    places, first, part = np.unique(
-        notes["track"].astype(np.int64) * 16 + channel, return_index=True, return_inverse=True
-    )
-    names, parts = file.track_names(), []
-    for place, number in zip(places.tolist(), program[first].tolist(), strict=True):
-        track, is_drum = place // 16, place % 16 == midi.DRUM_CHANNEL
-        name = names.get(track) or instrument_name(-1 if is_drum else number)
-        parts.append(Part(name, number, is_drum, track, 0, place % 16))
-    return Piece(
-        pitch=pitch,
-        start=tempo.seconds(start),
-        end=tempo.seconds(end),
-        velocity=np.minimum(notes["b"], 127).astype(np.int64),
-        release=np.minimum(tempo.seconds(release), MAX_SECONDS),
-        program=program,
-        channel=channel,
-        track=notes["track"].astype(np.int64),
-        tempo=tempo,
-        metres=tuple(metres.values()),
-        part=part,
-        parts=tuple(parts),
-    )
+    return Reading.of(file).piece()
 
 
-def channel_events(events: np.ndarray, status: int) -> np.ndarray:
-    """The events with one status byte, from all tracks, in playing order."""
-    found = events.compress(events["status"] == status)
-    return found.take(np.argsort(found["tick"], kind="stable"))
+@dataclass(frozen=True)
+class Reading:
+    """A file's notes in ticks, with the events that each comes from.
 
-
-def pair_notes(events: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each note: its strike's row, its release's row (-1 if it has none) and its last tick.
-
-    On each key of each track and channel, strikes and releases nest like brackets. A release with
-    nothing to close is ignored. A strike that is never closed ends at the key's next strike, or
-    with its track. The others pair up first on, first off.
+    `notes` and `grouping` have a row for each row of `piece()`. Keyswitches have none.
     """
-    kind = events["status"] & 0xF0
-    rows = np.flatnonzero(((kind == midi.NOTE_ON) | (kind == midi.NOTE_OFF)) & (events["a"] < 128))
-    notes = events.take(rows)
-    key = (notes["track"].astype(np.int64) * 16 + (notes["status"] & 0xF)) * 128 + notes["a"]
-    order = np.lexsort((notes["tick"], key))
-    rows, notes, key = rows[order], notes.take(order), key[order]
-    is_strike = (notes["status"] >= midi.NOTE_ON) & (notes["b"] > 0)
 
-    # A step between keys that is larger than any depth lets one running minimum serve them all.
-    apart = np.cumsum(np.diff(key, prepend=-1) != 0) * (len(rows) + 1)
-    step = np.where(is_strike, 1, -1)
-    after = np.cumsum(step)
-    before = after - step
-    stray = after - apart < np.minimum.accumulate(before - apart)
-    hung = before + apart < np.minimum.accumulate((after + apart)[::-1])[::-1]
+    channels: Channels
+    tempo: TempoMap
+    notes: Pairs
+    grouping: Grouping
 
-    tick, key = notes["tick"][is_strike], key[is_strike]
-    track_ends = np.zeros(events["track"].max(initial=0) + 1, np.int64)
-    np.maximum.at(track_ends, events["track"], events["tick"])
-    end = track_ends[notes["track"][is_strike]]
-    again = np.flatnonzero(key[1:] == key[:-1])
-    end[again] = tick[again + 1]
-    closed, closing = ~hung[is_strike], ~is_strike & ~stray
-    releases = np.full(len(tick), -1)
-    releases[closed], end[closed] = rows[closing], notes["tick"][closing]
+    @classmethod
+    def of(cls, file: MidiFile) -> Self:
+        notes = pair_notes(file.events)
+        require(len(notes), "no notes in the file")
+        notes = notes[np.lexsort((file.events["a"][notes.on], file.events["tick"][notes.on]))]
+        channels, tempo = Channels(file), TempoMap.of(file)
+        grouping = group_notes(channels, notes, tempo)
+        if grouping.is_switch.any():
+            notes, grouping = notes[~grouping.is_switch], grouping.without_switches()
+        reading = cls(channels, tempo, notes, grouping)
+        reading._stop_silenced_notes()
+        hours, most = tempo.seconds(notes.end.max()) / 3600, MAX_SECONDS // 3600
+        require(hours <= most, f"too long: it lasts {hours:.1f} hours, and the limit is {most}")
+        return reading
 
-    silencing = (events["a"] == midi.ALL_NOTES_OFF) | (events["a"] == midi.ALL_SOUND_OFF)
-    silencers = events.compress((kind == midi.CONTROL) & silencing)
-    for status in np.unique(silencers["status"]):
-        mine = key // 128 % 16 == status & 0xF
-        ticks = np.append(channel_events(silencers, status)["tick"], end.max(initial=0))
-        end[mine] = np.minimum(end[mine], ticks[np.searchsorted(ticks[:-1], tick[mine], "right")])
-    return rows[is_strike], releases, end
+    @property
+    def file(self) -> MidiFile:
+        return self.channels.file
+
+    def addresses(self, rows: slice | np.ndarray) -> np.ndarray:
+        """For some notes, the channel of their part: in an MPE zone, the manager."""
+        of_part = np.array([part.address for part in self.grouping.parts], np.int32)
+        return of_part[self.grouping.part[rows]]
+
+    def _stop_silenced_notes(self) -> None:
+        """All Notes Off and All Sound Off end the notes of their channel, or of their zone."""
+        if self.channels.used_settings.isdisjoint(SILENCERS):
+            return
+        silencers = self.channels.changes(*SILENCERS)
+        for block in blocks(len(self.notes)):
+            on, end = self.notes.on[block], self.notes.end[block]
+            after_start = self.channels.events["tick"][on] + 1
+            for address in (self.channels.address(on), self.addresses(block)):
+                np.minimum(end, silencers.next_tick(address, after_start), out=end)
+
+    def piece(self) -> Piece:
+        events, on = self.channels.events, self.notes.on
+        is_drum = np.array([part.is_drum for part in self.grouping.parts])[self.grouping.part]
+        last_end = int(self.notes.end.max())
+        pedals = Pedals(self.channels, last_end)
+        release, without_sostenuto = self._releases(pedals, is_drum), None
+        if len(pedals.sostenuto_presses):
+            sustain_alone = Pedals(self.channels, last_end, sostenuto=False)
+            without_sostenuto = self._releases(sustain_alone, is_drum)
+        pitch = events["a"][on].astype(np.int64)
+        start, end = np.empty(len(on)), np.empty(len(on))
+        for block in blocks(len(on)):
+            tick = events["tick"][on[block]]
+            start[block] = self.tempo.seconds(tick)
+            end[block] = self.tempo.seconds(self.notes.end[block])
+            semitones = self.channels.transposition_at(self.addresses(block), tick)
+            pitch[block] = fold_by_octaves(pitch[block] + semitones * ~is_drum[block])
+        return Piece(
+            pitch=pitch,
+            start=start,
+            end=end,
+            velocity=np.minimum(events["b"][on], 127).astype(np.int32),
+            release=release,
+            program=self.grouping.program.astype(np.int32),
+            channel=(events["status"][on] & 0xF).astype(np.int32),
+            track=events["track"][on],
+            part=self.grouping.part,
+            parts=self.grouping.parts,
+            tempo=self.tempo,
+            metres=self._metres(),
+            release_without_sostenuto=without_sostenuto,
+        )
+
+    def _releases(self, pedals: Pedals, is_drum: np.ndarray) -> np.ndarray:
+        """The second at which each note stops sounding."""
+        if not pedals.are_used:
+            return self.tempo.seconds(self.notes.end)
+        events, on = self.channels.events, self.notes.on
+        start = events["tick"][on]
+        restruck = next_of_same(self.addresses(slice(None)) * 128 + events["a"][on], start)
+        release = np.empty(len(on))
+        for block in blocks(len(on)):
+            end = self.notes.end[block]
+            held = pedals.releases(self.addresses(block), start[block], end, restruck[block])
+            release[block] = self.tempo.seconds(np.where(is_drum[block], end, held))
+        return np.minimum(release, MAX_SECONDS, out=release)
+
+    def _metres(self) -> tuple[tuple[float, int, int], ...]:
+        stated = self.file.metas(midi.METRE)
+        last_at_tick = {tick: data for tick, data in stated if len(data) >= 2 and data[0]}
+        seconds = self.tempo.seconds(np.array(list(last_at_tick))).tolist()
+        pairs = zip(seconds, last_at_tick.values(), strict=True)
+        return tuple((second, data[0], 2 ** data[1]) for second, data in pairs)
 
 
-def _pedal_releases(
-    controls: np.ndarray, end: np.ndarray, restruck: np.ndarray, last: int
-) -> np.ndarray:
-    """A key that comes up under the pedal sounds until the pedal lifts or it is struck again."""
-    pedal = controls.compress(np.isin(controls["a"], (midi.SUSTAIN, midi.RESET_CONTROLLERS)))
-    down = (pedal["a"] == midi.SUSTAIN) & (pedal["b"] >= 64)
-    tick = pedal["tick"]
-    lifts = np.append(tick[~down], tick.max(initial=last))
-    held = np.append(False, down)[np.searchsorted(tick, end, side="right")]
-    lift = lifts[np.searchsorted(lifts[:-1], end)]
-    return np.where(held, np.minimum(lift, restruck), end)
+def fold_by_octaves(pitch: np.ndarray, lowest: np.ndarray | int = 0) -> np.ndarray:
+    """Pitches below `lowest` or above 127, moved by octaves until they are not."""
+    if np.all(pitch >= lowest) and pitch.max(initial=0) < 128:
+        return pitch
+    raised = np.maximum(pitch, lowest + (pitch - lowest) % 12)
+    return np.minimum(raised, 127 - (127 - pitch) % 12)

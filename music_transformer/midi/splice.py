@@ -1,4 +1,4 @@
-"""Adding new notes to a user's file, which keeps its own events, tracks and clock."""
+"""Going on from a user's file, which keeps its own events, tracks and clock."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -6,27 +6,27 @@ from typing import Self
 import numpy as np
 
 from music_transformer.config import require
+from music_transformer.midi import assigning, restoring
 from music_transformer.midi import events as midi
-from music_transformer.midi import writing
-from music_transformer.midi.events import MidiFile, make_events
-from music_transformer.midi.parts import last_parts, seats, voice_parts
+from music_transformer.midi.channels import Channels
+from music_transformer.midi.events import MidiFile
+from music_transformer.midi.pairing import key_of, pair_notes
+from music_transformer.midi.parts import playing_parts
 from music_transformer.midi.piece import Piece
-from music_transformer.midi.reading import (
-    MidiSource,
-    channel_events,
-    notes_of,
-    open_midi,
-    pair_notes,
-)
+from music_transformer.midi.reading import MidiSource, notes_of, read_source
 from music_transformer.midi.tempo import TempoMap
-from music_transformer.midi.writing import note_events, tick_from
+from music_transformer.midi.writing import add_notes, note_offs
 
-_HUNG_SECONDS = 4  # after the last strike, a note with no release stops delaying the join
+_HUNG_SECONDS = 4  # after the last note-on, a note with no note-off stops delaying the join
+_SAME_TEMPO = 1e-6
 
 
 @dataclass(frozen=True)
 class Primer:
-    """The events to keep, their notes, and the second at which new music may begin."""
+    """The events to keep, their notes, and the second at which new music may begin.
+
+    From the join on, the file and `piece.tempo` have the tempo that prevailed before it.
+    """
 
     file: MidiFile
     piece: Piece
@@ -34,106 +34,121 @@ class Primer:
 
     @classmethod
     def blank(cls, tempo: float = 120, metre: tuple[int, int] | None = None) -> Self:
-        file, metres = MidiFile.blank(tempo, metre), () if metre is None else ((0.0, *metre),)
-        return cls(file, replace(Piece.of([], [], []), tempo=TempoMap.of(file), metres=metres), 0.0)
+        file = MidiFile.blank(tempo, metre)
+        metres = () if metre is None else ((0.0, *metre),)
+        silence = Piece.of([], [], [], parts=())
+        return cls(file, replace(silence, tempo=TempoMap.of(file), metres=metres), 0.0)
 
     @classmethod
     def open(cls, source: MidiSource, seconds: float | None = None) -> Self:
         """All of a song, up to its last note, or its first `seconds`."""
-        file, piece = open_midi(source)
-        _, releases, ends = pair_notes(file.events)
-        released = piece.tempo.seconds(ends[releases >= 0].max(initial=0))
-        join = float(min(piece.duration, max(released, piece.start[-1] + _HUNG_SECONDS)))
-        if seconds is None or seconds >= join:
-            return cls(file, replace(piece, end=np.minimum(piece.end, join)), join)
+        reading = read_source(source)
+        file, piece, is_hung = reading.file, reading.piece(), reading.notes.off < 0
+        last_note_off = piece.end[~is_hung].max(initial=0)
+        join = float(min(piece.duration, max(last_note_off, piece.start[-1] + _HUNG_SECONDS)))
+        if seconds is not None and not seconds >= join:
+            return cls._cut(file, piece, is_hung, seconds)
+        in_tempo = _with_prevailing_tempo(file, piece, piece.tempo.tick_from(join))
+        if in_tempo is not file:
+            piece = notes_of(in_tempo)
+        return cls(in_tempo, replace(piece, end=np.minimum(piece.end, join)), join)
+
+    @classmethod
+    def _cut(cls, file: MidiFile, piece: Piece, is_hung: np.ndarray, seconds: float) -> Self:
+        """The events before a time, and the note-offs of the notes that are held across it."""
         require(seconds > 0, f"the primer cannot be cut at {seconds:g} seconds")
-        cut, first = tick_from(piece.tempo, seconds), piece.start[0]
-        kept = piece.before(float(piece.tempo.seconds(cut)))
-        require(
-            len(kept),
-            f"the primer has no notes in its first {seconds:g} seconds: they start at {first:.1f}",
+        tick = piece.tempo.tick_from(seconds)
+        cut_second = float(piece.tempo.seconds(tick))
+        kept = piece.before(cut_second)
+        problem = f"the primer has no notes in its first {seconds:g} seconds"
+        require(len(kept), f"{problem}: they start at {piece.start[0]:.1f}")
+
+        events = file.events.copy()
+        ends_track = midi.is_meta(events, midi.END_OF_TRACK)
+        events["tick"][ends_track] = np.minimum(events["tick"][ends_track], tick)
+        stays = (events["tick"] < tick) | ends_track
+        cut = _with_prevailing_tempo(file.with_events(events[stays]), kept, tick)
+        tempo = TempoMap.of(cut)
+
+        notes = pair_notes(file.events)
+        held = events[np.sort(notes.off[(notes.off >= 0) & stays[notes.on] & ~stays[notes.off]])]
+        held["tick"] = np.rint(tempo.ticks(piece.tempo.seconds(held["tick"])))  # at the same second
+        stops_here = is_hung[: len(kept)] & (kept.end > cut_second)
+        end = np.where(stops_here, cut_second, kept.end)
+        release = np.where(stops_here, cut_second, kept.release)
+        return cls(
+            cut.with_added(held), replace(kept, end=end, release=release, tempo=tempo), seconds
         )
-        file = _cut(file, cut)
-        end = notes_of(file).end  # sooner, for a note that is never released
-        release = np.where(end < kept.end - 0.05, end, kept.release)
-        kept = replace(kept, end=np.minimum(kept.end, release), release=release)
-        return cls(file, replace(kept, tempo=TempoMap.of(file)), seconds)
+
+    def with_notes(self, new: Piece, until: float) -> MidiFile:
+        """The file with new notes after the join, whose parts are as `add_notes` takes them.
+
+        Whatever closed the song is undone, and its own notes stop by the second `until`.
+        """
+        tempo = self.piece.tempo
+        join = tempo.tick_from(self.join)
+        stop = max(tempo.tick_from(until), join + 1)
+        file = self._with_notes_ended(join, stop)
+        if len(self.piece):
+            first_note = max(round(float(tempo.ticks(new.start.min(initial=until)))), join)
+            file = self._reopened(file, new, join, first_note)
+        return add_notes(file, new, join)
 
     def continued(self, new: Piece, until: float, voices: int | None = 1) -> MidiFile:
-        """The file with `new`, which goes to parts by voice (its channel), or else by instrument.
-
-        Held notes stop by `until`.
-        """
-        tempo, events = self.piece.tempo, self.file.events.copy()
-        join = tick_from(tempo, self.join)
-        stop = max(tick_from(tempo, until), join + 1)
-        strikes, releases, ends = pair_notes(events)
-        events["tick"][releases[(releases >= 0) & (ends > stop)]] = stop
-        hung = (releases < 0) & _last_of_key(events, strikes)  # a later release stops the others
-        unstuck = writing.releases(events[strikes[hung]], np.minimum(ends[hung], join))
-
+        """`with_notes`, for a model that writes some `voices`, or with None writes instruments."""
         if voices is None:
-            instruments, voice = np.unique(new.instrument, return_inverse=True)
-            parts, entries = seats(self.file, last_parts(self.piece), instruments.tolist(), join)
-        else:
-            parts, voice, entries = voice_parts(self.piece, voices), new.channel, events[:0]
-        notes = note_events(new, parts[voice], tempo, join)
+            return self.with_notes(assigning.by_instrument(new, self.piece), until)
+        return self.with_notes(assigning.by_voice(new, self.piece, voices), until)
 
-        first_note = int(notes["tick"].min(initial=stop))
-        played = np.unique(self.piece.channel)
-        settled = [_lift_pedals(events, number, first_note) for number in played]
-        settled += [self._restore(events, n, join) for n in np.intersect1d(played, parts % 16)]
-        return self.file.with_events(events, unstuck, *settled, entries, notes)
+    def _with_notes_ended(self, join: int, stop: int) -> MidiFile:
+        """The file, with no note sounding after `stop` and none left without a note-off."""
+        events = self.file.events.copy()
+        notes = pair_notes(events)
+        if self.piece.duration > self.join:  # it was cut
+            events["tick"][notes.off[(notes.off >= 0) & (notes.end > stop)]] = stop
+        is_last_of_key = np.diff(key_of(events, notes.on), append=-1) != 0
+        hung = notes[(notes.off < 0) & is_last_of_key]  # its note-off stops the earlier ones too
+        return self.file.with_events(events, note_offs(events[hung.on], np.minimum(hung.end, join)))
 
-    def _restore(self, events: np.ndarray, channel: int, join: int) -> np.ndarray:
-        """Events that undo what a song's ending leaves behind: a bend, a fade or a reset."""
-        notes = self.piece[self.piece.channel == channel]
-        bends = channel_events(events, midi.BEND | channel)
-        programs = channel_events(events, midi.PROGRAM | channel)
-        undone = [
-            _undo(bends, (bends["a"] != 0) | (bends["b"] != midi.NO_BEND[1]), join, *midi.NO_BEND),
-            _undo(programs, programs["a"] != notes.program[-1], join, notes.program[-1], 0),
+    def _reopened(self, file: MidiFile, new: Piece, join: int, first_note: int) -> MidiFile:
+        """The file, with the parts that go on set up as they were before the song closed."""
+        channels = Channels(file)
+        onsets = np.rint(self.piece.tempo.ticks(self.piece.start)).astype(np.int64)
+        last_onset = int(onsets[-1])
+        answers = [
+            restoring.repeat_system_setup(channels, port, last_onset, join)
+            for port in np.unique(channels.port_of_track).tolist()
         ]
-        controls = channel_events(events, midi.CONTROL | channel)
-        played = notes.tempo.ticks(notes.start) + 0.5
-        for level, default in ((midi.VOLUME, 100), (midi.EXPRESSION, 127)):
-            changes = controls[controls["a"] == level]
-            heard = np.append(default, changes["b"])[np.searchsorted(changes["tick"], played)]
-            usual = min(int(np.median(heard)), 127)
-            undone.append(_undo(changes, changes["b"] < usual * 0.75, join, level, usual))
-        return np.concatenate(undone)
+        going_on = {new.parts[index] for index in playing_parts(new)}
+        on_channel: dict[int, list[int]] = {}
+        for index, part in enumerate(self.piece.parts):
+            if part in going_on:
+                on_channel.setdefault(part.address, []).append(index)
+        for indices in on_channel.values():
+            part = self.piece.parts[indices[0]]
+            own_onsets = onsets[np.isin(self.piece.part, indices)]
+            if len(own_onsets):
+                settings = restoring.usual_settings(channels, part, own_onsets)
+            else:  # it enters after the cut
+                settings = restoring.usual_settings(channels, part, onsets[-1:])
+                settings[midi.PROGRAM] = part.program
+                answers.append(restoring.choose_program(part, join))
+            answers.append(
+                restoring.repeat_channel_setup(channels, part, settings, last_onset, join)
+            )
+            answers.append(restoring.hold_settings(channels, part, settings, join))
+        answers.append(restoring.lift_pedals(channels, first_note))
+        return restoring.with_master_volume(file.with_added(*answers), channels, onsets, join)
 
 
-def _lift_pedals(events: np.ndarray, channel: int, tick: int) -> np.ndarray:
-    controls = channel_events(events, midi.CONTROL | channel)
-    pedals = {pedal: controls[controls["a"] == pedal] for pedal in (midi.SUSTAIN, midi.SOSTENUTO)}
-    return np.concatenate(
-        [_undo(moves, moves["b"] >= 64, tick, a, 0) for a, moves in pedals.items()]
-    )
-
-
-def _cut(file: MidiFile, tick: int) -> MidiFile:
-    """The events before a tick, and the releases of the notes that are held across it."""
-    events = file.events.copy()
-    strikes, releases, _ = pair_notes(events)
-    track_ends = (events["status"] == midi.META) & (events["a"] == midi.END_OF_TRACK)
-    kept = (events["tick"] < tick) | track_ends
-    before, after = TempoMap.of(file), TempoMap.of(file.with_events(events[kept]))
-    held = releases[(releases >= 0) & kept[strikes] & ~kept[releases]]
-    kept[held] = True  # at the same second, though later changes of tempo are gone
-    events["tick"][held] = np.rint(after.ticks(before.seconds(events["tick"][held])))
-    events["tick"][track_ends] = np.minimum(events["tick"][track_ends], tick)
-    return file.with_events(events[kept])
-
-
-def _last_of_key(events: np.ndarray, strikes: np.ndarray) -> np.ndarray:
-    """Which strikes, as `pair_notes` orders them, are the last on their track, channel and key."""
-    key = events[strikes][["track", "status", "a"]]
-    return np.append(key[1:] != key[:-1], True)[: len(key)]
-
-
-def _undo(changes: np.ndarray, wrong: np.ndarray, tick: int, a: int, b: int) -> np.ndarray:
-    """Answer each wrong value that is in force at `tick` or set later, on its own track."""
-    in_force = max(int(np.searchsorted(changes["tick"], tick, side="right")) - 1, 0)
-    answers = changes[in_force:][wrong[in_force:]]
-    return make_events(np.maximum(answers["tick"], tick), answers["track"], answers["status"], a, b)
+def _with_prevailing_tempo(file: MidiFile, piece: Piece, join: int) -> MidiFile:
+    """The file, with a closing ritardando undone from the tick `join` on. Or the same file."""
+    tempo = TempoMap.of(file)
+    quarter = tempo.prevailing_quarter_length(round(float(tempo.ticks(piece.start[-1]))))
+    ticks = np.append(join, tempo.tick[tempo.tick > join])
+    wrong = ticks[abs(tempo.quarter_length(ticks) / quarter - 1) > _SAME_TEMPO]
+    if not len(wrong):
+        return file
+    # Of several tempos at one tick, the one on the last track counts.
+    track = file.events["track"][midi.is_meta(file.events, midi.TEMPO)].max()
+    return file.with_meta(wrong, track, midi.TEMPO, round(quarter * 1e6).to_bytes(3))

@@ -3,50 +3,45 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
 from music_transformer.config import require
-from music_transformer.midi import events as midi
 from music_transformer.midi.events import MidiFile
-from music_transformer.midi.parts import part_names, places, seats
-from music_transformer.midi.piece import Piece
+from music_transformer.midi.parts import find_part, list_parts, playing_parts
+from music_transformer.midi.piece import Part, Piece
 from music_transformer.midi.reading import MidiSource, open_midi
-from music_transformer.midi.writing import note_events
+from music_transformer.midi.writing import add_notes
 
-_PIANO, _NAME, _MOST_LISTED = 0, b"Accompaniment", 32
+ACCOMPANIMENT = Part("Accompaniment")
 
 
 @dataclass(frozen=True)
 class Tune:
-    """`piece` is the melody and any drums. The file's other parts would clash, so they are out."""
+    """A song, all of which is kept, and the index of the part that is to be accompanied."""
 
     file: MidiFile
-    piece: Piece
+    song: Piece
+    part: int
 
     @classmethod
     def open(cls, source: MidiSource, track: int | str | None = None) -> Self:
-        """`track` is a part's name, or its number from 1 among the parts that have pitches."""
+        """`track` is the melody's name or its number from 1, if several parts have pitches."""
         file, piece = open_midi(source)
-        names = part_names(piece)
-        require(names, "the melody has only drums: there is no tune to accompany")
-        wanted, parts = str(track).strip().casefold(), list(names)
-        found = [part for i, part in enumerate(parts, 1) if wanted == str(i)]
-        found = found or [
-            part for part in parts if track is None or wanted == names[part].casefold()
-        ]
-        listed = ", ".join(f"{i} {names[part]}" for i, part in enumerate(parts[:_MOST_LISTED], 1))
-        problem = "the file has several tracks" if track is None else f"no one track is {track!r}"
-        require(len(found) == 1, f"{problem}: choose the melody with --track ({listed})")
+        pitched = playing_parts(piece.pitched())
+        require(pitched, "the melody has only drums: there is no tune to accompany")
+        choose = f"choose the melody with --track ({list_parts(piece)})"
+        require(track is not None or len(pitched) == 1, f"the file has several tracks: {choose}")
+        part = pitched[0] if track is None else find_part(piece, track)
+        require(part in pitched, f"the track {track!r} is drums: {choose}")
+        return cls(file, piece, part)
 
-        events = file.events
-        part = events["track"].astype(int) * 16 + (events["status"] & 0xF)
-        others = np.isin(part, places(piece[(piece.part != found[0]) & ~piece.is_drum]))
-        others &= np.isin(events["status"] & 0xF0, (midi.NOTE_ON, midi.NOTE_OFF))
-        return cls(
-            file.with_events(events[~others]), piece[(piece.part == found[0]) | piece.is_drum]
-        )
+    @property
+    def melody(self) -> Piece:
+        return self.song[self.song.part == self.part]
+
+    @property
+    def piece(self) -> Piece:
+        """An old name: use `melody` and `song`."""
+        return self.song[(self.song.part == self.part) | self.song.is_drum]
 
     def accompanied(self, new: Piece) -> MidiFile:
-        (part,), entries = seats(self.file, {}, [_PIANO], 0)
-        notes = note_events(new, np.full(len(new), part), self.piece.tempo, 0)
-        return self.file.named(part // 16, _NAME).with_added(entries, notes)
+        """The file with new notes on a piano track of their own."""
+        return add_notes(self.file, new.with_parts(0, [ACCOMPANIMENT]))

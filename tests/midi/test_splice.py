@@ -9,7 +9,6 @@ from making import CASES, CLEAN, READABLE, midi_bytes, note, rows
 
 from music_transformer import MusicTransformerError, Piece, read_midi
 from music_transformer.midi.events import END_OF_TRACK, META, TEMPO, MidiFile, make_events
-from music_transformer.midi.reading import channel_events
 from music_transformer.midi.splice import Primer
 
 
@@ -75,7 +74,7 @@ def test_a_closing_change_of_program_does_not_reach_the_new_notes():
 
 
 def test_voices_go_to_parts_of_their_own_or_else_share_their_unisons():
-    voices = Piece.of([67, 67], [1, 1.25], [2, 1.5], channel=[0, 1])
+    voices = Piece.of([67, 67], [1, 1.25], [2, 1.5], part=[0, 1])
     duet = Primer.open(midi_bytes(*note(72, 0, 1000, channel=2), *note(60, 0, 1000, channel=5)))
     assert read_midi(duet.continued(voices, 2, 2).to_bytes()).channel[2:].tolist() == [2, 5]
     solo = Primer.open(midi_bytes(*note(72, 0, 1000)))
@@ -97,7 +96,7 @@ def test_a_bend_a_fade_and_a_late_pedal_do_not_reach_the_new_notes():
     ending = (900, 0xE0, 0, 100), (950, 0xB0, 7, 30), (1300, 0xB0, 7, 0), (1600, 0xB0, 64, 127)
     out = _continued(midi_bytes((0, 0xB0, 7, 90), *note(60, 0, 1000), *ending))[2]
     events = MidiFile.from_bytes(out).events
-    controls, bends = channel_events(events, 0xB0), channel_events(events, 0xE0)
+    controls, bends = (events[events["status"] == status] for status in (0xB0, 0xE0))
     volume = dict(controls[controls["a"] == 7][["tick", "b"]].tolist())
     assert volume == {0: 90, 950: 30, 1000: 90, 1300: 90}
     assert bends[["tick", "a", "b"]].tolist()[-1] == (1000, 0, 64)
