@@ -1,4 +1,4 @@
-"""Endless training batches, augmented and tokenized as they are made."""
+"""Endless training batches of id streams, augmented and tokenized as they are made."""
 
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
@@ -12,15 +12,17 @@ from numpy.typing import ArrayLike
 
 from music_transformer.config import Config
 from music_transformer.datasets.corpus import Corpus
-from music_transformer.tokens import make_tokenizer
-from music_transformer.tokens.base import Arrays, State
+from music_transformer.datasets.examples import make_example
+from music_transformer.tokens import stream_tokenizer
+from music_transformer.tokens.base import Arrays
+from music_transformer.tokens.stream import State
 
 # Random positions start anywhere below this, which is twice the slowest sinusoid's period.
 _POSITIONS = 2**17
 
 
 class Excerpt:
-    """A walk through one piece's tokens, which begins with nothing in view."""
+    """A reader of one piece's tokens from `start` on. Attention reaches no further back."""
 
     def __init__(
         self,
@@ -31,12 +33,16 @@ class Excerpt:
         state: State | None = None,
     ) -> None:
         """`ids` open with the start token. `offset` is added to every position."""
-        self.ids, self.start, self.at, self.offset = ids, start, 0, offset
-        self.state = state or make_tokenizer(config.tokenizer).state()
+        self.ids = ids
+        self.start = start
+        self.offset = offset
+        self.state = state or stream_tokenizer(config.tokenizer).state()
+        self.at = 0  # the next token to read
         self.skip(start)
 
     @property
     def left(self) -> int:
+        """How many tokens are still to be predicted."""
         return len(self.ids) - 1 - self.at
 
     def skip(self, tokens: int) -> None:
@@ -44,24 +50,30 @@ class Excerpt:
         self.at += tokens
 
     def copy(self) -> Self:
-        walk = copy(self)
-        walk.state = self.state.select(np.zeros(1, int))
-        return walk
+        twin = copy(self)
+        twin.state = self.state.select(np.zeros(1, int))
+        return twin
 
     def branch(self, tokens: int) -> Self:
-        """A walk through the next tokens alone, with neither attention nor echoes reaching back."""
-        walk = self.copy()
-        walk.ids, walk.start = self.ids[: self.at + tokens + 1], self.at
-        walk.state.forget()
-        return walk
+        """A reader of the next tokens alone, with neither attention nor echoes reaching back."""
+        branch = self.copy()
+        branch.ids = self.ids[: self.at + tokens + 1]
+        branch.start = self.at
+        branch.state.forget()
+        return branch
 
     def read(self, tokens: int) -> Arrays:
         """The model's inputs for the next tokens, and their `targets`, as a batch of one."""
         index = np.arange(self.at, self.at + min(tokens, self.left))[None]
         self.at += index.size
         ids = self.ids[index]
-        places = {"positions": index + self.offset, "depth": index - self.start}
-        return {"ids": ids, "targets": self.ids[index + 1], **places, **self.state.read(ids)}
+        return {
+            "ids": ids,
+            "targets": self.ids[index + 1],
+            "positions": index + self.offset,
+            "depth": index - self.start,
+            **self.state.read(ids),
+        }
 
 
 def _joined(parts: Sequence[Arrays], axis: int) -> Arrays:
@@ -87,66 +99,73 @@ class Batches:
     seed: Sequence[int]
 
     def after(self, place: ArrayLike | None, turn: int = 0, turns: int = 1) -> Iterator[Arrays]:
-        """From the beginning if `place` is None. Workers take turns at crops; lanes have one."""
+        """From the beginning if `place` is None.
+
+        Of `turns` workers that make crops, this one has the turn `turn`. Memory needs one worker.
+        """
         if self.config.training.memory:
-            lanes = self.config.training.batch_size
-            return self._lanes(
-                np.zeros((lanes, 2), int) if place is None else np.asarray(place).copy()
-            )
+            beginning = np.zeros((self.config.training.batch_size, 2), int)
+            return self._continuous(beginning if place is None else np.asarray(place).copy())
         first = 0 if place is None else np.asarray(place).item()
         return map(self._crops, count(first + turn, turns))
 
     @cached_property
-    def _shares(self) -> np.ndarray:
+    def _cumulative_shares(self) -> np.ndarray:
         """A longer piece has more crops."""
-        return self.corpus.notes[self.pieces].cumsum() / self.corpus.notes[self.pieces].sum()
+        notes = self.corpus.notes[self.pieces]
+        return notes.cumsum() / notes.sum()
 
     def _crops(self, number: int) -> Arrays:
+        """The batch with this number."""
         random = np.random.default_rng([*self.seed, number])
 
-        def crop(room: int) -> Arrays:
-            piece = self.pieces[int(self._shares[:-1].searchsorted(random.random()))]
-            return self._excerpt(piece, random, room).read(room)
+        def crop(tokens: int) -> Arrays:
+            chosen = int(self._cumulative_shares[:-1].searchsorted(random.random()))
+            return self._excerpt(self.pieces[chosen], random, crop=tokens).read(tokens)
 
-        rows = [self._row(crop) for _ in range(self.config.training.batch_size)]
+        rows = [self._full_row(crop) for _ in range(self.config.training.batch_size)]
         return _joined(rows, axis=0) | {"place": np.array([number + 1])}
 
-    def _lanes(self, place: np.ndarray) -> Iterator[Arrays]:
-        """`place` holds each lane's finished pieces, and the tokens read of its next."""
-        walks: dict[int, Excerpt] = {}
+    def _continuous(self, place: np.ndarray) -> Iterator[Arrays]:
+        """`place` holds, for each row, its finished pieces and the tokens read of its next."""
+        excerpts: dict[int, Excerpt] = {}
 
         @lru_cache(2)
         def order(epoch: int) -> np.ndarray:
             return np.random.default_rng([*self.seed, epoch, 1]).permutation(self.pieces)
 
-        def go_on(lane: int, room: int) -> Arrays:
-            done, at = place[lane]
-            if lane not in walks:
-                epoch, i = divmod(number := done * len(place) + lane, len(self.pieces))
+        def read_on(row: int, tokens: int) -> Arrays:
+            finished, at = place[row]
+            if row not in excerpts:
+                number = finished * len(place) + row
+                epoch, index = divmod(number, len(self.pieces))
                 random = np.random.default_rng([*self.seed, number])
-                walks[lane] = self._excerpt(order(epoch)[i], random)
-                walks[lane].skip(at)
-            part = walks[lane].read(room)
-            place[lane] = (done, walks[lane].at) if walks[lane].left else (done + 1, 0)
-            if not walks[lane].left:
-                del walks[lane]
-            return part
+                excerpts[row] = self._excerpt(order(epoch)[index], random)
+                excerpts[row].skip(at)
+            arrays = excerpts[row].read(tokens)
+            if excerpts[row].left:
+                place[row] = finished, excerpts[row].at
+            else:
+                place[row] = finished + 1, 0
+                del excerpts[row]
+            return arrays
 
         while True:
-            rows = [self._row(partial(go_on, lane)) for lane in range(len(place))]
+            rows = [self._full_row(partial(read_on, row)) for row in range(len(place))]
             yield _joined(rows, axis=0) | {"place": place.copy()}
 
-    def _row(self, read: Callable[[int], Arrays]) -> Arrays:
-        parts, room = [], self.config.training.segment
-        while room:
-            parts.append(read(room))
-            room -= parts[-1]["ids"].size
+    def _full_row(self, read: Callable[[int], Arrays]) -> Arrays:
+        """`read` gives at most the number of tokens that it is asked for."""
+        parts, missing = [], self.config.training.segment
+        while missing:
+            parts.append(read(missing))
+            missing -= parts[-1]["ids"].size
         return _joined(parts, axis=1)
 
-    def _excerpt(self, i: int, random: np.random.Generator, crop: int | None = None) -> Excerpt:
+    def _excerpt(self, piece: int, random: np.random.Generator, crop: int | None = None) -> Excerpt:
         """A piece, augmented: from its start, or from a place that leaves room for a crop."""
-        tokenizer = make_tokenizer(self.config.tokenizer)
-        ids, state = tokenizer.varied(self.corpus[i], self.config.data, random)
+        tokenizer = stream_tokenizer(self.config.tokenizer)
+        ids, state = make_example(tokenizer, self.corpus[piece], random, augment=self.config.data)
         ids = np.concatenate([[tokenizer.start], ids, [tokenizer.end]])
         start = 0
         if crop is not None:  # crops that overhang are moved inside, so the ends get their share

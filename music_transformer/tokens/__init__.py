@@ -1,23 +1,31 @@
-"""Notes to tokens and back, each scheme with its grammar."""
+"""Notes to tokens and back. Each scheme has a folder, with its codec, grammar and features."""
 
+from dataclasses import asdict
 from functools import lru_cache
 
 from music_transformer.config import TokenizerConfig
-from music_transformer.tokens.band import BandTokenizer
-from music_transformer.tokens.base import Tokenizer
-from music_transformer.tokens.chorale import ChoraleTokenizer
-from music_transformer.tokens.given_tokenizer import GivenTokenizer
-from music_transformer.tokens.performance import PerformanceTokenizer
+from music_transformer.tokens.chorale.tokenizer import ChoraleTokenizer
+from music_transformer.tokens.miditok.tokenizer import BandTokenizer
+from music_transformer.tokens.performance.tokenizer import PerformanceTokenizer
+from music_transformer.tokens.stream import StreamTokenizer
+
+
+def make_tokenizer(config: TokenizerConfig) -> StreamTokenizer:
+    """The tokenizer of any scheme."""
+    return stream_tokenizer(config)
 
 
 @lru_cache(8)
-def make_tokenizer(config: TokenizerConfig) -> Tokenizer:
+def stream_tokenizer(config: TokenizerConfig) -> StreamTokenizer:
+    """The tokenizer of a scheme that writes a piece as one stream of ids."""
+    settings = asdict(config)
+    scheme = settings.pop("name")
+    if scheme == "performance":
+        return PerformanceTokenizer(**settings)
+    if scheme == "chorale":
+        return ChoraleTokenizer(**settings)
     if config.merges:
-        from music_transformer.tokens.bpe import MergedTokenizer
+        from music_transformer.tokens.miditok.bpe import BpeTokenizer
 
-        return MergedTokenizer(config.name, config.echo, config.merges)
-    if config.given:
-        return GivenTokenizer()
-    if config.for_bands:
-        return BandTokenizer(config.name, config.echo)
-    return (ChoraleTokenizer if config.name == "chorale" else PerformanceTokenizer)(config.echo)
+        return BpeTokenizer(scheme, **settings)
+    return BandTokenizer(scheme, **settings)

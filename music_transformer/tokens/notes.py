@@ -2,66 +2,68 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
-from music_transformer.config import DataConfig
-from music_transformer.midi.piece import Piece
-from music_transformer.tokens.base import Lesson, Tokenizer
-from music_transformer.tokens.performance_events import STEPS_PER_SECOND
+from music_transformer.midi.piece import Part, Piece
+from music_transformer.tokens.base import Columns
+from music_transformer.tokens.stream import StreamTokenizer
+
+_EVERY_CODE = np.arange(256)
 
 
-def pack(piece: Piece) -> np.ndarray:
-    # Rounded down from the middle of a 10 ms step, so that no time crosses into another step.
-    start, end = (
-        np.floor((t * STEPS_PER_SECOND + 0.5) * 10).astype("<i4") for t in (piece.start, piece.end)
-    )
-    times = np.stack([np.diff(start, prepend=0), end - start], axis=1).astype("<i4")
-    small = np.stack([piece.pitch, piece.velocity, piece.channel], axis=1).astype(np.uint8)
-    return np.concatenate([small, times.view(np.uint8)], axis=1).T
+def _milliseconds(seconds: np.ndarray) -> np.ndarray:
+    """Rounded down from the middle of a 10 ms step, so that no time crosses into another step."""
+    return np.floor((seconds * 100 + 0.5) * 10).astype("<i4")
 
 
-def unpack(columns: Sequence[np.ndarray]) -> Piece:
-    pitch, velocity, channel = columns[:3]
+def pack(piece: Piece, part_codes: np.ndarray = _EVERY_CODE) -> np.ndarray:
+    """The bytes of `NoteTokenizer.columns`. `part_codes` has a byte for each part, rising."""
+    start, end = _milliseconds(piece.start), _milliseconds(piece.end)
+    wait, length = np.diff(start, prepend=0), end - start
+    times = np.stack([wait, length], axis=1).astype("<i4")
+    small = np.stack([piece.pitch, piece.velocity, part_codes[piece.part]], axis=1)
+    return np.concatenate([small.astype(np.uint8), times.view(np.uint8)], axis=1).T
+
+
+def unpack(
+    columns: Columns, part_codes: np.ndarray = _EVERY_CODE, parts: Sequence[Part] | None = None
+) -> Piece:
+    pitch, velocity, code = columns[:3]
     wait, length = np.stack(columns[3:], axis=1).view("<i4").T
-    start = np.cumsum(wait) - 4.5
-    return Piece.of(pitch, start / 1000, (start + length) / 1000, velocity, channel)
+    start = np.cumsum(wait) - 4.5  # the middle of the times that round to this millisecond
+    end = start + length
+    part = part_codes.searchsorted(code)
+    return Piece.of(pitch, start / 1000, end / 1000, velocity, part=part, parts=parts)
 
 
-class NoteTokenizer(Tokenizer):
-    # `wait` (since the last start) and `length` are in milliseconds and take four columns each,
-    # low byte first: apart, the high bytes compress to nearly nothing.
+class NoteTokenizer(StreamTokenizer):
+    # "channel" holds the code of a note's part. `wait` (since the last start) and `length` are in
+    # milliseconds and take four columns each, low byte first: apart, the high bytes compress to
+    # nearly nothing.
     columns = (
         *("pitch", "velocity", "channel"),
         *(f"{name}{byte}" for name in ("wait", "length") for byte in range(4)),
     )
+    parts: ClassVar[tuple[Part, ...]]  # of a packed piece
+    part_codes: ClassVar[np.ndarray]
+
+    @abstractmethod
+    def prepare(self, piece: Piece) -> Piece:
+        """The notes that this scheme keeps, in its order."""
+
+    @abstractmethod
+    def encode_prepared(self, piece: Piece) -> np.ndarray: ...
 
     def encode(self, piece: Piece) -> np.ndarray:
         return self.encode_prepared(self.prepare(piece))
 
     def pack(self, piece: Piece) -> np.ndarray:
-        return pack(self.prepare(piece))
+        return pack(self.prepare(piece), self.part_codes)
 
-    def unpack(self, columns: Sequence[np.ndarray]) -> np.ndarray:
-        return self.encode_prepared(unpack(columns))
+    def packed_notes(self, columns: Columns) -> Piece:
+        return unpack(columns, self.part_codes, self.parts)
 
-    def packed_notes(self, columns: Sequence[np.ndarray]) -> Piece:
-        return unpack(columns)
-
-    def varied(
-        self, columns: Sequence[np.ndarray], data: DataConfig, random: np.random.Generator
-    ) -> Lesson:
-        return Lesson(
-            self.encode_prepared(self.played(unpack(columns), data, random)), self.state()
-        )
-
-    def played(self, piece: Piece, data: DataConfig, random: np.random.Generator) -> Piece:
-        """Another performance of the piece."""
-        return piece.transposed(int(random.integers(-data.transpose, data.transpose + 1)))
-
-    @abstractmethod
-    def prepare(self, piece: Piece) -> Piece:
-        """The notes as this scheme hears them, in its order."""
-
-    @abstractmethod
-    def encode_prepared(self, piece: Piece) -> np.ndarray: ...
+    def unpack(self, columns: Columns) -> np.ndarray:
+        return self.encode_prepared(self.packed_notes(columns))

@@ -1,0 +1,1 @@
+"""MidiTok's schemes REMI, TSD and MIDI-Like, in one stream with instruments."""

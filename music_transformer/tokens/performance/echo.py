@@ -1,0 +1,261 @@
+"""Features from two echoes of a performance: one of its pitches, and one of their intervals.
+
+The second finds a passage that returns in another key. Each hints at which keys come next, how soon
+and how loud. The hints change only at an onset, so they are worked out once a note.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from music_transformer.tokens.base import Arrays
+from music_transformer.tokens.features import FeatureTable, centred
+from music_transformer.tokens.performance.codec import (
+    LEVELS,
+    LONGEST_SHIFT,
+    OFF,
+    OFFS,
+    ONS,
+    SHIFTS,
+    START,
+    STEPS,
+    VELOCITIES,
+    VELOCITY,
+    VOCABULARY,
+)
+from music_transformer.tokens.performance.keyboard import Keyboard, Moments
+from music_transformer.tokens.repeats import LIKENESSES, PADDING, History, find_echoes
+from music_transformer.tokens.stream import Batched
+
+_ECHOES = "pitch_echo", "interval_echo"
+_IS_TRANSPOSED = np.array([0, 1])
+_SPAN = 16  # notes that are compared
+_SLACK = 3  # places by which a pitch may be out of order
+
+# The notes around an echo that are hinted at, by their distance from it. The next one comes last,
+# because where a key is among them twice, the later entry counts.
+_NEIGHBOURS = np.array([8, 7, 6, -3, 5, -2, 4, -1, 0, 3, 2, 1])
+_LAST_SIX = np.arange(-5, 1)  # notes, whose levels show how much louder the music is this time
+_CHORD_STEPS = 5  # onsets within these are one chord
+
+_WIDEST_INTERVAL = 36  # semitones
+_WIDEST_CHANGE = 12  # levels
+_WIDEST_RATIO = 16  # eighths of a doubling
+_LONGEST_WAIT = 160  # steps
+_WAIT = (5 * np.log2(1 + np.arange(_LONGEST_WAIT + 1) / 2)).astype(np.int64)  # coarser when longer
+_LOUDNESS_BOUNDS = [-3, -1, 2, 4]  # levels above the neighbour's
+_LOUDNESSES = len(_LOUDNESS_BOUNDS) + 1
+
+# "Next" is the note that followed the echo.
+_LABELS_OF_ONE = FeatureTable(
+    likeness=LIKENESSES,
+    next_interval=2 * _WIDEST_INTERVAL + 1,
+    next_velocity_change=2 * _WIDEST_CHANGE + 1,
+    wait_to_next=int(_WAIT[-1]) + 1,
+    wait_to_next_chord=int(_WAIT[-1]) + 1,
+    next_pitch=128,
+)
+_BUCKETS_OF_ONE = FeatureTable(
+    on_neighbour=(len(_NEIGHBOURS) + 1) * _LOUDNESSES,  # which this key is, if any, and how loud
+    off_neighbour=len(_NEIGHBOURS) + 1,
+    shift_ratio=2 * _WIDEST_RATIO + 1,  # of the wait that it makes to the wait for the next note
+    velocity_miss=2 * _WIDEST_CHANGE + 1,  # from the next note's
+)
+LABELS = _LABELS_OF_ONE.prefixed(_ECHOES[0]) + _LABELS_OF_ONE.prefixed(_ECHOES[1])
+BUCKETS = _BUCKETS_OF_ONE.prefixed(_ECHOES[0]) + _BUCKETS_OF_ONE.prefixed(_ECHOES[1])
+
+# One echo's hints for one note lie in one row of an array, so that they are copied in one call.
+_PLANE = slice(0, VOCABULARY)  # buckets, as far as the last onset decides them
+_KEY_LEVELS = slice(_PLANE.stop, _PLANE.stop + 128)  # the level at which each neighbour came
+_LABEL_VALUES = slice(_KEY_LEVELS.stop, _KEY_LEVELS.stop + len(_LABELS_OF_ONE.sizes))
+_NEXT_WAIT = _LABEL_VALUES.stop  # in steps
+_HINT_SIZE = _NEXT_WAIT + 1
+
+_levels = np.arange(LEVELS)
+_ON_AND_OFF = np.array([0, OFF])
+_IS_VELOCITY = np.isin(np.arange(VOCABULARY), np.arange(VELOCITY, START))
+_CHANGE = centred(_levels - _levels[:, None], _WIDEST_CHANGE)  # (from, to)
+# By the present level less a neighbour's. A key that is no neighbour is given the level -LEVELS,
+# which lands among the zeros in the middle.
+_LOUDNESS = np.zeros(4 * LEVELS, np.int16)
+_LOUDNESS[_levels] = np.digitize(_levels, _LOUDNESS_BOUNDS)
+_LOUDNESS[-_levels] = np.digitize(-_levels, _LOUDNESS_BOUNDS)
+
+
+def _shift_ratios() -> np.ndarray:
+    """(the wait for the next note, the wait so far, the shift)"""
+    hinted = np.arange(_LONGEST_WAIT + 1)[:, None]
+    made = np.arange(1, _LONGEST_WAIT + LONGEST_SHIFT + 1)
+    eighths = np.rint(8 * np.log2((made + 3) / (hinted + 3)))
+    ratios = centred(eighths, _WIDEST_RATIO).astype(np.int16)
+    return sliding_window_view(ratios, LONGEST_SHIFT, axis=1)
+
+
+_SHIFT_RATIO = _shift_ratios()
+
+
+class _Notes(NamedTuple):
+    """The notes of some rows, (rows, notes) each. Shorter rows open with PADDING."""
+
+    pitch: np.ndarray
+    interval: np.ndarray  # from the note before, modulo 128
+    step: np.ndarray
+    level: np.ndarray
+
+
+# A row's history opens with a note that never sounded.
+_OPENING = np.zeros((len(_Notes._fields), 1), np.int32)
+
+
+class _Hinter:
+    """Works out hints, with the buckets that they have in one table."""
+
+    def __init__(self, table: FeatureTable) -> None:
+        def starts(name: str) -> np.ndarray:
+            return np.array([[table[f"{echo}_{name}"]] for echo in _ECHOES], np.int16)
+
+        on, off = starts("on_neighbour"), starts("off_neighbour")
+        self.shift_start, self.velocity_start = starts("shift_ratio"), starts("velocity_miss")
+        number = np.arange(1, len(_NEIGHBOURS) + 1)
+        self.neighbour_buckets = np.stack([on + number * _LOUDNESSES, off + number], axis=2)
+        self.blank = np.zeros((len(_ECHOES), _HINT_SIZE), np.int16)
+        self.blank[:, ONS], self.blank[:, OFFS], self.blank[:, _KEY_LEVELS] = on, off, -LEVELS
+        self.opening = self.hints([_OPENING], 1)[:, 0]
+
+    def hints(self, histories: list[np.ndarray], count: int) -> np.ndarray:
+        """(rows, count, echoes, _HINT_SIZE), for the last `count` notes of each history."""
+        notes, padding = _padded(histories)
+        rows, length = notes.pitch.shape
+        by_pitch = find_echoes(notes.pitch.astype(np.int8), count, _SPAN, _SLACK)
+        by_interval = find_echoes(notes.interval.astype(np.int8), count, _SPAN)
+        echo, likeness = np.array([by_pitch, by_interval]).transpose(1, 2, 3, 0)
+
+        # From here on, an index counts through all the rows, and arrays are (rows, count, echoes).
+        pitch, step, level = notes.pitch.ravel(), notes.step.ravel(), notes.level.ravel()
+        row = np.arange(rows)[:, None, None]
+        first = row * length + padding[:, None, None]
+        now = row * length + np.arange(length - count, length)[:, None]
+        echo = np.maximum(row * length + echo, first)
+        neighbours = np.maximum(echo[..., None] + _NEIGHBOURS, first[..., None])
+        neighbours = np.minimum(neighbours, now[..., None])
+
+        # The neighbours as they would be played this time.
+        last_pitch = pitch[now]
+        transposition = (last_pitch - pitch[echo]) * _IS_TRANSPOSED
+        keys = (pitch[neighbours] + transposition[..., None]) % 128
+        lead_up = np.concatenate([now, echo], axis=2)[..., None] + _LAST_SIX
+        loudness = level[np.maximum(lead_up, first[..., None])].sum(axis=3, keepdims=True)
+        louder = (loudness[:, :, :1] - loudness[:, :, 1:] + len(_LAST_SIX) // 2) // len(_LAST_SIX)
+        levels = _levels.take(level[neighbours] + louder, mode="clip")
+
+        echo_step = step[echo]
+        rising_step = (notes.step + (row[:, 0] << 32)).ravel()
+        next_chord = np.minimum(rising_step.searchsorted(rising_step[echo] + _CHORD_STEPS), now)
+        next_wait = np.minimum(step[neighbours[..., -1]] - echo_step, _LONGEST_WAIT)
+        next_pitch, next_level = keys[..., -1], levels[..., -1]
+        labels = {
+            "likeness": likeness,
+            "next_interval": centred(next_pitch - last_pitch, _WIDEST_INTERVAL),
+            "next_velocity_change": _CHANGE[level[now], next_level],
+            "wait_to_next": _WAIT[next_wait],
+            "wait_to_next_chord": _WAIT.take(step[next_chord] - echo_step, mode="clip"),
+            "next_pitch": next_pitch,
+        }
+
+        hints = np.empty((rows, count, *self.blank.shape), np.int16)
+        hints[:] = self.blank
+        flat_keys = keys + np.arange(0, hints.size, _HINT_SIZE).reshape(rows, count, -1, 1)
+        hints.put(flat_keys[..., None] + _ON_AND_OFF, self.neighbour_buckets)
+        hints.put(flat_keys + _KEY_LEVELS.start, levels)
+        hints[..., VELOCITIES] = self.velocity_start + _CHANGE[next_level]
+        in_order = np.array([labels[name] for name in _LABELS_OF_ONE.sizes])
+        hints[..., _LABEL_VALUES] = in_order.transpose(1, 2, 3, 0)
+        hints[..., _NEXT_WAIT] = next_wait
+        return hints
+
+
+_hinter = cache(_Hinter)
+
+
+def _padded(histories: list[np.ndarray]) -> tuple[_Notes, np.ndarray]:
+    """The histories made equally long, and how much padding each needed."""
+    if len(histories) == 1:
+        return _Notes(*histories[0][:, None]), np.zeros(1, int)
+    lengths = np.array([history.shape[1] for history in histories])
+    padding = lengths.max() - lengths
+    columns = np.full((len(_Notes._fields), len(histories), lengths.max()), PADDING, np.int32)
+    for row, first in enumerate(padding.tolist()):
+        columns[:, row, first:] = histories[row]
+    return _Notes(*columns), padding
+
+
+class EchoFeatures(Batched):
+    def __init__(self, bucket_table: FeatureTable) -> None:
+        self.hinter = _hinter(bucket_table)
+        self.history = History(_OPENING)
+        self.hints = self.hinter.opening.copy()  # for each row's last note
+
+    def forget(self) -> None:
+        self.history.forget()
+        self.hints = self.hinter.hints(self.history.rows, 1)[:, 0]
+
+    def skip(self, ids: np.ndarray, before: Keyboard) -> None:
+        for rows, histories, _ in self._add_notes(ids, before):
+            self.hints[rows] = self.hinter.hints(histories, 1)[:, 0]
+
+    def read(self, ids: np.ndarray, before: Keyboard) -> np.ndarray:
+        """The hints after each token, (moments, echoes, _HINT_SIZE)."""
+        hints = self.hints[:, None].repeat(ids.shape[1], axis=1)
+        for rows, histories, count in self._add_notes(ids, before):
+            new = self.hinter.hints(histories, count)
+            by_note = np.concatenate([self.hints[rows, None], new], axis=1)
+            notes_so_far = (ids[rows] < OFF).cumsum(axis=1)
+            hints[rows] = by_note[np.arange(len(rows))[:, None], notes_so_far]
+            self.hints[rows] = new[:, -1]
+        return hints.reshape(ids.size, len(_ECHOES), _HINT_SIZE)
+
+    def labels(self, hints: np.ndarray) -> Arrays:
+        values = hints[..., _LABEL_VALUES].reshape(len(hints), -1).T
+        return dict(zip(LABELS.sizes, values.astype(np.int64), strict=True))
+
+    def buckets(self, hints: np.ndarray, now: Moments) -> np.ndarray:
+        """A plane for each echo. It completes `hints` with what has changed since the onset."""
+        wait = np.minimum(now.wait, _LONGEST_WAIT)[:, None]
+        hints[..., ONS] += _LOUDNESS.take(now.level[:, None, None] - hints[..., _KEY_LEVELS])
+        hints[..., SHIFTS] = self.hinter.shift_start + _SHIFT_RATIO[hints[..., _NEXT_WAIT], wait]
+        return hints[..., _PLANE]
+
+    def _add_notes(
+        self, ids: np.ndarray, before: Keyboard
+    ) -> Iterator[tuple[np.ndarray, list[np.ndarray], int]]:
+        """Add the onsets of `ids` to the history.
+
+        Rows with equally many onsets come together: the rows, their histories, and that count.
+        """
+        is_onset = ids < OFF
+        counts = is_onset.sum(axis=1)
+        for count in set(counts.tolist()) - {0}:
+            (rows,) = (counts == count).nonzero()
+            tokens = ids[rows]
+            step = before.clock[rows, None] + STEPS.take(tokens).cumsum(axis=1)
+            level = _running_level(tokens, before.level()[rows])
+            by_token = np.array(_Notes(tokens, tokens, step, level), np.int32)
+            new = by_token[:, is_onset[rows]].reshape(-1, len(rows), count)
+
+            notes = _Notes(*new)  # views, so the intervals are filled in in place
+            notes.interval[:, 1:] -= notes.pitch[:, :-1]
+            notes.interval[:, 0] -= [self.history.rows[row][0, -1] for row in rows.tolist()]
+            np.mod(notes.interval, 128, out=notes.interval)
+            histories = [self.history.extend(row, new[:, i]) for i, row in enumerate(rows.tolist())]
+            yield rows, histories, count
+
+
+def _running_level(tokens: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """The level of velocity after each token, given each row's level `before` them."""
+    # A level counts up from its token's place, so that the running maximum is the latest.
+    place = LEVELS * np.arange(1, tokens.shape[1] + 1)
+    stamped = (place + tokens - VELOCITY) * _IS_VELOCITY[tokens]
+    return np.maximum.accumulate(np.maximum(stamped, before[:, None]), axis=1) % LEVELS
