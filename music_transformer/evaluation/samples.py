@@ -9,7 +9,7 @@ from music_transformer.config import require
 from music_transformer.evaluation.copying import longest_copies
 from music_transformer.evaluation.statistics import describe, drift, faults, means, on_grid
 from music_transformer.midi.piece import Piece
-from music_transformer.tokens.beat import Beat
+from music_transformer.theory.grid import Grid
 
 PRIMER_SECONDS = 30
 
@@ -38,12 +38,12 @@ def sample_report(
             or not (real.pitched().start >= stop - span).any()
         ):
             continue
-        beat = Beat.of(heard)
+        grid = Grid.of(heard)
         for name, new in (("model", go_on(primer, join, seconds)), ("real", real)):
             new = replace(new, release=np.minimum(new.release, stop)).pitched()
             last = new[new.start >= stop - span]
             figures = describe(last, span) | drift(heard, last) if len(last) else {}
-            rows[name].append(figures | on_grid(beat, new) | faults(new, join, stop))
+            rows[name].append(figures | on_grid(grid, new) | faults(new, join, stop))
             passages.append(new)
     require(passages, f"no piece lasts the {span + seconds:g} seconds that a sample needs")
     report = {name: means(found) | {"pieces": len(found)} for name, found in rows.items()}

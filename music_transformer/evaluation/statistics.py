@@ -7,7 +7,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from music_transformer.datasets.kinship import in_chord_order
 from music_transformer.midi.piece import Piece
-from music_transformer.tokens.beat import Beat
+from music_transformer.theory.grid import Grid
+
+Figures = dict[str, float]
 
 _STRETCH = 10  # seconds
 _FEWEST_NOTES, _FEWEST_PITCHES, _LONGEST_LOOP, _ALIKE = 5, 5, 24, 0.9
@@ -19,7 +21,7 @@ def pitch_classes(piece: Piece) -> np.ndarray:
     return np.bincount(piece.pitch % 12, minlength=12) / max(len(piece), 1)
 
 
-def describe(piece: Piece, seconds: float) -> dict[str, float]:
+def describe(piece: Piece, seconds: float) -> Figures:
     """Of one pitched note or more. `in_scale` is their share in the likeliest major scale."""
     classes = pitch_classes(piece)
     found = {
@@ -35,7 +37,7 @@ def describe(piece: Piece, seconds: float) -> dict[str, float]:
     return {name: float(value) for name, value in found.items()}
 
 
-def drift(primer: Piece, new: Piece) -> dict[str, float]:
+def drift(primer: Piece, new: Piece) -> Figures:
     """Between passages of one length: in total variation, in doublings, and in semitones."""
     return {
         "key_drift": float(abs(pitch_classes(primer) - pitch_classes(new)).sum() / 2),
@@ -44,7 +46,7 @@ def drift(primer: Piece, new: Piece) -> dict[str, float]:
     }
 
 
-def faults(piece: Piece, start: float, stop: float) -> dict[str, float]:
+def faults(piece: Piece, start: float, stop: float) -> Figures:
     """Whether any ten seconds have under five strikes, and whether any go round in a short loop."""
     pitch, silent, loops = in_chord_order(piece), False, False
     for begin in np.arange(start, max(stop - _STRETCH, start) + 0.5):
@@ -64,11 +66,11 @@ def cosines(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return (one * other).sum(axis=1) / np.maximum(lengths, 1e-12)
 
 
-def on_grid(beat: Beat | None, new: Piece) -> dict[str, float]:
-    return {} if beat is None else {"on_grid": beat.share_on(new)}
+def on_grid(grid: Grid | None, new: Piece) -> Figures:
+    return {} if grid is None else {"on_grid": grid.share_on(new)}
 
 
-def means(rows: Sequence[dict[str, float]]) -> dict[str, float]:
+def means(rows: Sequence[Figures]) -> Figures:
     """Of each figure, over the rows that have it."""
     names = dict.fromkeys(name for row in rows for name in row)
     return {name: float(np.mean([row[name] for row in rows if name in row])) for name in names}

@@ -5,7 +5,7 @@ import numpy as np
 from music_transformer.config import Config
 from music_transformer.datasets.batches import Excerpt
 from music_transformer.midi.piece import Piece
-from music_transformer.tokens import make_tokenizer
+from music_transformer.tokens import stream_tokenizer
 
 _NOTES = 200
 _TOKENS = 512
@@ -20,6 +20,6 @@ def random_chords(config: Config) -> dict[str, np.ndarray]:
     velocity = random.integers(20, 120, _NOTES)
     pitch = random.integers(28, 100, _NOTES)
 
-    tokenizer = make_tokenizer(config.tokenizer)
+    tokenizer = stream_tokenizer(config.tokenizer)
     ids = tokenizer.encode(Piece.of(pitch, start, end, velocity))
     return Excerpt(config, np.append(tokenizer.start, ids)).read(_TOKENS)

@@ -19,12 +19,22 @@ def draw(
     require(math.isfinite(best.sum()), "the model's output is not finite: it is damaged")
     if sampling.temperature == 0:
         return scores.argmax(axis=1)
+
     weights = np.exp((scores - best) / np.float64(sampling.temperature))  # the likeliest weighs 1
     if sampling.min_p:
         weights *= weights >= sampling.min_p
-    # Sorting the values to find the least that is kept is far quicker than sorting the tokens.
-    ordered = np.sort(weights)[:, ::-1][:, : sampling.top_k or None]
-    running = ordered.cumsum(axis=1)
+    weights *= weights >= _least_kept(weights, sampling)
+    running = weights.cumsum(axis=1)
+    chosen = random.random((len(weights), 1)) * running[:, -1:]
+    return (running > chosen).argmax(axis=1)
+
+
+def _least_kept(weights: np.ndarray, sampling: Sampling) -> np.ndarray:
+    """The smallest weight that top-k and top-p keep, (batch, 1).
+
+    Sorting the weights to find it is far quicker than sorting the tokens.
+    """
+    top = np.sort(weights)[:, ::-1][:, : sampling.top_k or None]
+    running = top.cumsum(axis=1)
     last = (running >= sampling.top_p * running[:, -1:]).argmax(axis=1)
-    running = (weights * (weights >= ordered[np.arange(len(last)), last, None])).cumsum(axis=1)
-    return (running > random.random((len(last), 1)) * running[:, -1:]).argmax(axis=1)
+    return top[np.arange(len(top)), last, None]

@@ -1,6 +1,6 @@
 """A running cache to feed, sample from, fork and reset."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Self
 
@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from music_transformer.config import Sampling, require
-from music_transformer.generation.anchor import Anchor
 from music_transformer.generation.engine import Engine
 from music_transformer.generation.sampling import draw
-from music_transformer.tokens.base import Take, Tokenizer
+from music_transformer.generation.task import Constraint, Guidance, Task
+from music_transformer.tokens.stream import Snapshot, StreamTokenizer
 
 
 class Session:
@@ -21,12 +21,14 @@ class Session:
     """
 
     def __init__(
-        self, engine: Engine, tokenizer: Tokenizer, sampling: Sampling, seed: int | None = None
+        self, engine: Engine, tokenizer: StreamTokenizer, sampling: Sampling, seed: int | None = None
     ) -> None:
-        self.tokenizer, self.sampling = tokenizer, sampling
-        self._engine, self._seed = engine, np.random.SeedSequence(seed)
-        self._rows, self._batched = 1, False
-        self._anchor: Anchor | None = None
+        self.tokenizer = tokenizer
+        self.sampling = sampling
+        self._engine = engine
+        self._seed = np.random.SeedSequence(seed)
+        self._rows = 1
+        self._batched = False
         self._logits = self._allowed = np.empty(0)  # for the next token, once `_read` has run
         self.reset()
 
@@ -57,7 +59,8 @@ class Session:
         require(tokens >= 0, f"cannot sample {tokens} tokens")
         drawn = np.empty((self._rows, tokens), np.int64)
         for i in range(tokens):
-            drawn[:, i] = self._draw(None)
+            self._read()
+            drawn[:, i] = self._draw(self._logits, self._allowed_without_end())
         return self._shaped(drawn)
 
     def fork(self, rows: int | None = None) -> Self:
@@ -65,59 +68,84 @@ class Session:
         require(rows is None or rows >= 1, f"cannot fork {rows} copies")
         self._read()
         child = copy(self)
-        child._random, child._unread = self._random.spawn(1)[0], []
+        child._unread = []
+        child._random = self._random.spawn(1)[0]
         child._seed = child._random.bit_generator.seed_seq  # type: ignore[assignment]
         child._batched = self._batched or rows is not None
         child._select(np.arange(self._rows).repeat(rows or 1))
         return child
 
     def write(
-        self, take: Take, rows: int, progress: Callable[[float], object] | None = None
+        self, task: Task, rows: int, progress: Callable[[float], object] | None = None
     ) -> list[np.ndarray]:
-        """The tokens of `rows` versions of a take, from one reading of its prompt."""
+        """The new tokens of `rows` variations, from one reading of the task's prompt."""
         self.reset()
-        self._state = take.state(self._state)
-        self.feed(take.prompt)
-        batch, traits = self.fork(rows), self.tokenizer.traits
-        if traits is not None and self.sampling.anchor:
-            strength = self.sampling.anchor * self.sampling.temperature  # which `draw` divides by
-            batch._anchor = Anchor(traits, strength, take.prompt, rows)
+        self._state = task.state.select(np.zeros(self._rows, int))
+        self.feed(task.prompt)
+        batch = self.fork(rows)
+        guidance = [each.select(np.zeros(rows, int)) for each in task.guidance]
+        snapshots = batch._state.snapshots()
+
         written: list[list[int]] = [[] for _ in range(rows)]
-        going = written
-        while going:
-            for row, token in zip(going, batch._draw(take).tolist(), strict=True):
+        unfinished = written
+        while unfinished:
+            tokens = batch._draw_processed(guidance, task.constraints, snapshots)
+            for row, token in zip(unfinished, tokens.tolist(), strict=True):
                 row.append(token)
             batch._read()
-            shares = take.progress(batch._state)
-            if shares.max() >= 1:  # finished rows leave the batch
-                left = np.flatnonzero(shares < 1)
-                going = [going[i] for i in left]
-                batch._select(left)
+            snapshots = batch._state.snapshots()
+            shares = [task.span.progress(now.clock) for now in snapshots]
+            if max(shares) >= 1:  # finished rows leave the batch
+                staying = np.flatnonzero(np.less(shares, 1))
+                unfinished = [unfinished[i] for i in staying]
+                guidance = [each.select(staying) for each in guidance]
+                batch._select(staying)
+                snapshots = batch._state.snapshots()
             if progress is not None:
-                progress(min(shares.min(), 1))
+                progress(min(*shares, 1))
         return [np.array(row) for row in written]
 
     def _shaped(self, rows: np.ndarray) -> np.ndarray:
         return rows if self._batched else rows[0]
 
     def _select(self, rows: np.ndarray) -> None:
-        self._engine, self._state = self._engine.select(rows), self._state.select(rows)
-        self._rows, self._logits, self._allowed = len(rows), self._logits[rows], self._allowed[rows]
-        self._anchor = self._anchor and self._anchor.select(rows)
+        self._rows = len(rows)
+        self._engine = self._engine.select(rows)
+        self._state = self._state.select(rows)
+        self._logits = self._logits[rows]
+        self._allowed = self._allowed[rows]
 
-    def _draw(self, take: Take | None) -> np.ndarray:
-        self._read()
-        allowed = self._allowed
+    def _allowed_without_end(self) -> np.ndarray:
+        allowed = self._allowed.copy()
         allowed[:, self.tokenizer.end] = False
-        logits = self._logits if self._anchor is None else self._logits + self._anchor.bias
-        if take is not None:
-            logits = take.steer(logits, self._state)
-            logits = logits + self.sampling.temperature * take.lean(self._state)
-            narrowed = take.restrict(allowed, self._state)
-            allowed = np.where(narrowed.any(axis=1, keepdims=True), narrowed, allowed)
+        return allowed
+
+    def _draw_processed(
+        self,
+        guidance: Sequence[Guidance],
+        constraints: Sequence[Constraint],
+        snapshots: list[Snapshot],
+    ) -> np.ndarray:
+        """Draw a token for each row, after a task's logits processors."""
+        logits = self._logits
+        for each in guidance:
+            logits = each.apply(logits, snapshots, self.sampling)
+
+        allowed = self._allowed_without_end()
+        for row, now in enumerate(snapshots):
+            narrowed = allowed[row].copy()
+            for constraint in constraints:
+                constraint.apply(narrowed, now)
+            if narrowed.any():
+                allowed[row] = narrowed
+
+        tokens = self._draw(logits, allowed)
+        for each in guidance:
+            each.observe(tokens)
+        return tokens
+
+    def _draw(self, logits: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         tokens = draw(logits, allowed, self.sampling, self._random)
-        if self._anchor is not None:
-            self._anchor.add(tokens)
         self._unread = [tokens[:, None]]
         return tokens
 
@@ -125,18 +153,22 @@ class Session:
         """Run the model over the tokens that have been added since it last ran."""
         if not self._unread:
             return
-        ids, self._unread = np.concatenate(self._unread, axis=1), []
+        ids = np.concatenate(self._unread, axis=1)
+        self._unread = []
         if not ids.size:
             return
-        config = self._engine.config
         # Each layer reaches a window further back. Nothing older can change what comes next.
-        unheard = ids.shape[1] - config.layers * config.window
-        if unheard > 0:
-            self._state.skip(ids[:, :unheard])
+        config = self._engine.config
+        out_of_reach = ids.shape[1] - config.layers * config.window
+        if out_of_reach > 0:
+            self._state.skip(ids[:, :out_of_reach])
             self._engine.clear()
-            ids, self._position = ids[:, unheard:], self._position + unheard
+            self._position += out_of_reach
+            ids = ids[:, out_of_reach:]
+
         inputs = self._state.read(ids)
         inputs["ids"] = ids
         inputs["positions"] = np.arange(self._position, self._position + ids.shape[1])[None]
         self._position += ids.shape[1]
-        self._logits, self._allowed = self._engine.run(inputs), inputs["allowed"][:, -1]
+        self._logits = self._engine.run(inputs)
+        self._allowed = inputs["allowed"][:, -1]

@@ -8,13 +8,14 @@ from torch.nn.functional import cross_entropy
 from music_transformer.config import Config
 from music_transformer.datasets.batches import Excerpt
 from music_transformer.datasets.corpus import Corpus
+from music_transformer.datasets.examples import make_example
 from music_transformer.evaluation.loss import excerpt, log_probs
 from music_transformer.hardware import autocast
 from music_transformer.nn import MusicTransformer
-from music_transformer.tokens import make_tokenizer
+from music_transformer.tokens import stream_tokenizer
 from music_transformer.training.trainer import Trainer
 
-_STRETCH = 2048
+_TOKENS_A_PIECE = 2048  # or more, where there are few pieces
 # Dropout and little data both leave a model too sure of itself, which a temperature undoes.
 _TEMPERATURES = 1.0, 1.05, 1.1, 1.2, 1.3, 1.4, 1.5, 1.6, 1.8, 2.0
 
@@ -23,31 +24,34 @@ class Validation:
     """Scores the middle of each held-out piece, until `validation_tokens` are spent."""
 
     def __init__(self, config: Config, corpus: Corpus, pieces: Sequence[int]) -> None:
-        tokenizer, room = make_tokenizer(config.tokenizer), config.training.validation_tokens
-        longest = max(_STRETCH, room // max(len(pieces), 1))
-        self.walks: list[Excerpt] = []
-        for i in (random := np.random.default_rng(0)).permutation(pieces):
-            ids, state = tokenizer.lesson(corpus[i], random)
-            length = min(len(ids), longest, room)
+        tokenizer = stream_tokenizer(config.tokenizer)
+        budget = config.training.validation_tokens
+        longest = max(_TOKENS_A_PIECE, budget // max(len(pieces), 1))
+        random = np.random.default_rng(0)
+        self.excerpts: list[Excerpt] = []
+        self.tokens = 0
+        for piece in random.permutation(pieces):
+            ids, state = make_example(tokenizer, corpus[piece], random)
+            length = min(len(ids), longest, budget - self.tokens)
             start = (len(ids) - length) // 2
-            self.walks.append(excerpt(config, ids[: start + length], start, state))
-            if not (room := room - length):
+            self.excerpts.append(excerpt(config, ids[: start + length], start, state))
+            self.tokens += length
+            if self.tokens == budget:
                 break
-        self.tokens = config.training.validation_tokens - room
 
     def loss(
         self, trainer: Trainer, model: MusicTransformer | None = None
     ) -> tuple[float | None, float]:
         """The loss, and the temperature that gives it: the best one, if the run calibrates."""
-        if not self.walks:
+        if not self.excerpts:
             return None, 1.0
+        model = (model or trainer.result).eval()
         temperatures = _TEMPERATURES if trainer.config.calibrate else _TEMPERATURES[:1]
         nats = np.zeros(len(temperatures))
         with autocast(trainer.device, trainer.precision):
-            for walk in self.walks:
-                for scores, true in log_probs((model or trainer.result).eval(), walk.copy()):
-                    nats += [
-                        cross_entropy(scores / t, true).item() * len(true) for t in temperatures
-                    ]
+            for unread in self.excerpts:
+                for scores, targets in log_probs(model, unread.copy()):
+                    means = [cross_entropy(scores / t, targets).item() for t in temperatures]
+                    nats += np.multiply(means, len(targets))
         trainer.model.train()
         return float(nats.min() / self.tokens), temperatures[nats.argmin()]

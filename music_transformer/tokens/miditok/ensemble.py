@@ -45,10 +45,11 @@ class Ensemble:
 
     def __init__(self, events: Events) -> None:
         self.events = events
-        self.now = BEGINNING
+        self.timeline = BEGINNING  # after the last token
         self.tokens = 0  # how many have been read
         self.last_pitch = np.full(len(INSTRUMENTS), 60)
         self.last_onset = np.full(len(INSTRUMENTS), _NEVER)  # a tick
+        self.latest_onset = _NEVER  # of any instrument
         self.held = np.zeros((len(INSTRUMENTS), 128), np.int16)  # onsets less releases
         # The tick at which each token was last seen: with each instrument, and with any.
         self.seen = np.full((len(INSTRUMENTS), len(events)), _NEVER, np.int32)
@@ -58,12 +59,17 @@ class Ensemble:
     @property
     def clock(self) -> int:
         """In ticks."""
-        return self.now.clock
+        return self.timeline.clock
+
+    @property
+    def kind(self) -> int:
+        """Of the last token."""
+        return self.timeline.kind
 
     @property
     def instrument(self) -> int:
         """The one whose turn it is, as an index of INSTRUMENTS."""
-        return int(instrument_index(self.now.instrument))
+        return int(instrument_index(self.timeline.instrument))
 
     def copy(self) -> Self:
         twin = copy(self)
@@ -98,8 +104,8 @@ class Ensemble:
         return passage, Recency(clock[:, None] - seen, pitch_age, held)
 
     def _advance(self, ids: np.ndarray) -> Passage:
-        timeline = timeline_of(self.events, ids, self.now)
-        self.now = timeline.last
+        timeline = timeline_of(self.events, ids, self.timeline)
+        self.timeline = timeline.last
         self.tokens += len(ids)
 
         instrument = instrument_index(timeline.instrument)
@@ -111,8 +117,10 @@ class Ensemble:
             pitch[own] = line
             interval[own] = line - np.concatenate([[before], line[:-1]])
             self.last_pitch[index] = line[-1]
-        played = timeline.kind == Kind.VELOCITY  # which follows every onset
-        self.last_onset[instrument[played]] = timeline.clock[played]
+        (played,) = (timeline.kind == Kind.VELOCITY).nonzero()  # which follows every onset
+        if len(played):
+            self.last_onset[instrument[played]] = timeline.clock[played]
+            self.latest_onset = int(timeline.clock[played[-1]])
         return Passage(ids, timeline, timeline.place, instrument, pitch, interval)
 
     def _key_changes(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -36,6 +36,12 @@ def _next_kinds(events: Events) -> dict[int, list[int]]:
 
 
 @cache
+def is_between_notes(events: Events, last_kind: int) -> bool:
+    """Whether the next token chooses an instrument or a time."""
+    return last_kind == Kind.METRE or Kind.PROGRAM in _next_kinds(events)[last_kind]
+
+
+@cache
 def _after_kind(events: Events) -> np.ndarray:
     """(the last token's kind, whether the instrument is the drums, the next token)"""
     next_kinds = _next_kinds(events)

@@ -31,6 +31,7 @@ class BandTokenizer(StreamTokenizer):
         self.config = TokenizerConfig.from_dict({"name": scheme, **settings})
         self.events = events_of(scheme)
         self.layout = features.layout(self.config)
+        self.first = np.arange(len(self.events))  # each token's first event
 
     @property
     def names(self) -> list[str]:

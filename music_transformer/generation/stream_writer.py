@@ -1,0 +1,84 @@
+"""The writer for the schemes that are streams of ids."""
+
+from collections.abc import Callable, Sequence
+
+from music_transformer.config import Sampling
+from music_transformer.errors import MusicTransformerError
+from music_transformer.generation import plans
+from music_transformer.generation.engine import Engine
+from music_transformer.generation.miditok.tasks import OPENING_TOKENS, tempo_and_metre
+from music_transformer.generation.performance import tasks as performance
+from music_transformer.generation.session import Session
+from music_transformer.generation.task import Task
+from music_transformer.generation.writer import Request, Writer, Written
+from music_transformer.midi.gap import Gap
+from music_transformer.midi.parts import last_parts, seats
+from music_transformer.midi.piece import Piece
+from music_transformer.midi.splice import Primer
+from music_transformer.midi.tune import Tune
+from music_transformer.tokens import BandTokenizer, ChoraleTokenizer, PerformanceTokenizer
+from music_transformer.tokens.chorale.codec import VOICES
+from music_transformer.tokens.stream import StreamTokenizer
+
+_BAND_TEMPERATURE = 0.9  # at 1, slips soon break a pattern; at 0.8, it never changes
+
+
+class StreamWriter(Writer):
+    def __init__(self, tokenizer: StreamTokenizer, new_engine: Callable[[], Engine]) -> None:
+        self.tokenizer = tokenizer
+        self.new_engine = new_engine
+        self.has_instruments = isinstance(tokenizer, BandTokenizer)
+        self.has_anchor = isinstance(tokenizer, PerformanceTokenizer)
+        self.temperature = _BAND_TEMPERATURE if self.has_instruments else 1.0
+
+    @property
+    def _voices(self) -> int | None:
+        """How many parts the model writes; None if it writes by instrument."""
+        if self.has_instruments:
+            return None
+        return VOICES if isinstance(self.tokenizer, ChoraleTokenizer) else 1
+
+    def session(self, sampling: Sampling, seed: int | None) -> Session:
+        return Session(self.new_engine(), self.tokenizer, sampling, seed)
+
+    def blank_primer(self, seed: int) -> Primer:
+        if not isinstance(self.tokenizer, BandTokenizer):
+            return Primer.blank()
+        opening = self.session(Sampling(temperature=self.temperature), seed).sample(OPENING_TOKENS)
+        return Primer.blank(*tempo_and_metre(self.tokenizer, opening))
+
+    def continue_(
+        self, primer: Primer, seconds: float, instruments: Sequence[int], request: Request
+    ) -> Written:
+        if instruments:  # refused now, if they will not fit
+            seats(primer.file, last_parts(primer.piece), list(instruments), 0)
+        task = plans.continuation(self.tokenizer, primer.piece, primer.join, seconds, instruments)
+        until = primer.join + seconds
+        files = [primer.continued(new, until, self._voices) for new in self._write(task, request)]
+        return Written(files, primer.piece, primer.join)
+
+    def accompany(self, tune: Tune, request: Request) -> Written:
+        tokenizer = self.tokenizer
+        if not (isinstance(tokenizer, PerformanceTokenizer) and tokenizer.config.given):
+            raise MusicTransformerError("this model cannot accompany: train one --from partner")
+        melody = tune.piece.pitched()
+        task = performance.accompaniment(tokenizer, melody)
+        files = [tune.accompanied(new) for new in self._write(task, request)]
+        return Written(files, tune.piece, performance.accompaniment_start(melody))
+
+    def infill(self, gap: Gap, request: Request) -> Written:
+        """A model that cannot be given what lies beyond the gap goes on from its start."""
+        tokenizer = self.tokenizer
+        task: Task
+        if isinstance(tokenizer, PerformanceTokenizer) and tokenizer.config.given:
+            task = performance.infill(tokenizer, gap.before, gap.start, gap.stop, gap.after)
+        else:
+            playing = gap.instruments or list(last_parts(gap.before or gap.piece))
+            seconds = gap.stop - gap.start
+            task = plans.continuation(tokenizer, gap.before, gap.start, seconds, playing)
+        files = [gap.filled(new, self._voices) for new in self._write(task, request)]
+        return Written(files, gap.kept(not self.has_instruments), gap.start)
+
+    def _write(self, task: Task, request: Request) -> list[Piece]:
+        session = self.session(request.sampling, request.seed)
+        return [task.notes(ids) for ids in session.write(task, request.count, request.progress)]
