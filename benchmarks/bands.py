@@ -12,7 +12,7 @@ from benchmarks.measure import seconds
 from music_transformer import BandTokenizer, Composer, Piece, read_midi
 from music_transformer.config import DataConfig, TokenizerConfig
 from music_transformer.datasets.packing import open_corpus
-from music_transformer.tokens.band_events import SCHEMES, STEPS
+from music_transformer.tokens.miditok.events import SCHEMES, STEPS
 
 _APART = 10**6  # quarter notes between one key's times and the next's
 

@@ -18,7 +18,7 @@ from benchmarks.measure import WIDTHS, Row, race, random_model, seconds, shape
 from music_transformer import Composer, read_midi
 from music_transformer.checkpoint import Checkpoint
 from music_transformer.midi.splice import Primer
-from music_transformer.tokens.echo import HORIZON
+from music_transformer.tokens.repeats import HORIZON
 
 ROOT = Path(__file__).parents[1]
 PRIMER = ROOT / "data" / "primer.mid"

@@ -193,14 +193,18 @@ class Composer:
     def _sampling(self, given: Mapping[str, float]) -> Sampling:
         sampling = Sampling.from_dict({"temperature": self.writer.temperature, **given})
         if given.get("anchor"):
-            require(self.writer.has_anchor, "the anchor does nothing here: only piano models have one")
+            require(
+                self.writer.has_anchor, "the anchor does nothing here: only piano models have one"
+            )
             require(sampling.temperature, "the anchor does nothing at temperature 0")
         return sampling
 
     def _instruments(self, names: Sequence[str]) -> list[int]:
         names = names.split(",") if isinstance(names, str) else names
         chosen = sorted(set(map(instrument_named, names)))
-        require(self.writer.has_instruments or not chosen, "this model has no instruments: band has")
+        require(
+            self.writer.has_instruments or not chosen, "this model has no instruments: band has"
+        )
         return chosen
 
     def _check_drums(self, piece: Piece) -> None:

@@ -11,7 +11,7 @@ from music_transformer.datasets.batches import Excerpt
 from music_transformer.hardware import fast_fp32
 from music_transformer.nn import Memory, MusicTransformer
 from music_transformer.tokens import make_tokenizer
-from music_transformer.tokens.base import State
+from music_transformer.tokens.stream import State
 
 _SEGMENT = 2048
 

@@ -59,7 +59,7 @@ class LimitSilence(Constraint[ChoraleSnapshot]):
 
 @dataclass
 class OpenWithNewNote(Constraint[ChoraleSnapshot]):
-    """The first token is a pitch that the primer does not hold, so that one note at least is new."""
+    """The first token is a pitch that the primer does not hold, so that some note is new."""
 
     span: Span
     is_free: np.ndarray

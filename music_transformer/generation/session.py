@@ -21,7 +21,11 @@ class Session:
     """
 
     def __init__(
-        self, engine: Engine, tokenizer: StreamTokenizer, sampling: Sampling, seed: int | None = None
+        self,
+        engine: Engine,
+        tokenizer: StreamTokenizer,
+        sampling: Sampling,
+        seed: int | None = None,
     ) -> None:
         self.tokenizer = tokenizer
         self.sampling = sampling

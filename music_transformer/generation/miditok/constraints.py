@@ -39,7 +39,9 @@ class KeepTempoAndMetre(Constraint[Ensemble]):
         events, metres = now.events, now.events[Kind.METRE]
         allowed[events[Kind.TEMPO]] = False
         if now.kind == Kind.BAR:
-            allowed[metres] &= events.value[metres] == self.changes.metre[self.changes.at(now.clock)]
+            allowed[metres] &= (
+                events.value[metres] == self.changes.metre[self.changes.at(now.clock)]
+            )
         else:
             allowed[metres] = False
 

@@ -50,7 +50,9 @@ def _traits() -> np.ndarray:
         "pace": (SHIFTS, shifts[:, None] / 25),
         "loudness": (VELOCITIES, _soft_bins(np.arange(LEVELS) / 4)),
     }
-    padded = [np.pad(of, ((ids.start, VOCABULARY - ids.stop), (0, 0))) for ids, of in traits.values()]
+    padded = [
+        np.pad(of, ((ids.start, VOCABULARY - ids.stop), (0, 0))) for ids, of in traits.values()
+    ]
     return np.hstack(padded)
 
 

@@ -107,7 +107,7 @@ class FollowMelody(Guidance[KeyboardSnapshot]):
 
 
 class PlayLess(Guidance[KeyboardSnapshot]):
-    """Against new notes: left alone, the model plays more than the arrangers that it learnt from."""
+    """Against new notes: left alone, the model plays more than the arrangers did."""
 
     _BIAS = np.zeros(VOCABULARY)
     _BIAS[ONS] = _BIAS[VELOCITIES] = -0.3  # nats

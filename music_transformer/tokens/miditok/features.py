@@ -40,7 +40,7 @@ _BUCKETS = FeatureTable(
     recency=len(KINDS) * _AGES,  # likewise
     pitch_interval=2 * _WIDEST_INTERVAL + 1,  # from the instrument's last
     pitch_class_recency=_AGES,  # on any instrument
-    time_move=_FOUR_BEATS + 1,  # how far a position lies ahead, or where in four beats a shift lands
+    time_move=_FOUR_BEATS + 1,  # how far on a position is, or where in four beats a shift lands
 )
 
 
