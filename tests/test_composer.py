@@ -5,7 +5,7 @@ from making import CASES, CLEAN, READABLE, ROOT, rows, untrained
 
 from music_transformer import Composer, MusicTransformerError, read_midi
 from music_transformer.midi.events import MidiFile
-from music_transformer.midi.reading import pair_notes
+from music_transformer.midi.pairing import pair_notes
 
 PRIMERS = [name for name in READABLE if name.startswith("valid") and "drums" not in name]
 
@@ -13,8 +13,8 @@ PRIMERS = [name for name in READABLE if name.startswith("valid") and "drums" not
 def assert_playable(result, seconds):
     piece = result.piece
     new = piece[piece.start >= result.join - 1e-6]
-    strikes, releases, _ = pair_notes(MidiFile.from_bytes(result.data).events)
-    assert len(new) and (releases < 0).sum() <= len(strikes) - len(new)
+    pairs = pair_notes(MidiFile.from_bytes(result.data).events)
+    assert len(new) and (pairs.off < 0).sum() <= len(pairs.on) - len(new)
     assert (new.end - new.start).min() > 0 and (new.end - new.start).max() <= 10.05
     assert new.start[0] <= result.join + 1.05 and np.diff(new.start).max(initial=0) <= 4.05
     assert seconds - 2.05 <= new.duration - result.join <= seconds + 0.05

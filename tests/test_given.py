@@ -4,12 +4,12 @@ from making import CASES, CLEAN, GIVEN, ROOT, band_bytes, midi_bytes, note, rows
 
 from music_transformer import Composer, MusicTransformerError, Piece, read_midi
 from music_transformer.config import DataConfig
+from music_transformer.datasets.examples import make_example
 from music_transformer.evaluation.given import fit
 from music_transformer.evaluation.loss import excerpt, token_losses
 from music_transformer.midi.events import MidiFile
 from music_transformer.midi.parts import melody_part
-from music_transformer.tokens.given import Given
-from music_transformer.tokens.given_state import GivenState
+from music_transformer.tokens.performance.given import Given, GivenNotes
 
 LINE = [64, 64, 65, 67, 67, 65, 64, 62, 60, 60, 62, 64, 64, 62, 62, 62] * 2
 TUNE = midi_bytes(
@@ -37,12 +37,12 @@ def test_the_melody_keeps_every_event_and_gets_a_new_piano_track(helper):
     assert result.to_pretty_midi().instruments[1].name == "Accompaniment"
 
 
-def test_a_file_of_several_tracks_needs_one_chosen_and_the_others_fall_silent(helper):
-    with pytest.raises(MusicTransformerError, match=r"--track \(1 Electric Bass .*, 2 Flute\)"):
+def test_a_file_of_several_tracks_needs_one_chosen_and_the_others_stay(helper):
+    with pytest.raises(MusicTransformerError, match=r"--track \(1 Bass, 2 Flute, 3 Drums\)"):
         helper.accompany(band_bytes(2))
     first, again = (helper.accompany(band_bytes(2), track=name, seed=0) for name in (2, "FLUTE"))
     assert first.data == again.data
-    assert set(first.piece[~first.is_new].instrument) == {-1, 73}
+    assert set(first.piece[~first.is_new].instrument) == {-1, 33, 73}
 
 
 @pytest.mark.parametrize("name", ["valid/pedal.mid", "same/tempo_changes.mid", "same/tpq_24.mid"])
@@ -94,7 +94,9 @@ def test_the_decoder_sees_given_notes_by_its_clock_and_only_those_near(helper):
     def losses(changed):
         pitch = melody.pitch + 12 * (np.arange(len(melody)) == changed)  # which leaves the key
         given = Given.melody(Piece.of(pitch, melody.start, melody.end))
-        return token_losses(helper.model, excerpt(helper.config, ids, 0, GivenState(given)))
+        return token_losses(
+            helper.model, excerpt(helper.config, ids, 0, helper.tokenizer.state(given))
+        )
 
     assert np.array_equal(losses(None), losses(20)) and losses(None)[0] != losses(7)[0]
     assert losses(None)[0] == losses(9)[0] and losses(None)[-1] != losses(9)[-1]
@@ -104,9 +106,11 @@ def test_the_decoder_sees_given_notes_by_its_clock_and_only_those_near(helper):
 def test_sampling_sees_what_training_sees(engine):
     composer = Composer(untrained(tokenizer=GIVEN), engine=engine)
     ids, given = composer.tokenizer.encode(read_midi(CLEAN))[:90], Given.melody(read_midi(TUNE))
-    whole = token_losses(composer.model, excerpt(composer.config, ids, 0, GivenState(given)))
+    whole = token_losses(
+        composer.model, excerpt(composer.config, ids, 0, composer.tokenizer.state(given))
+    )
     session, steps = composer.session(), []
-    session._state = GivenState(given)
+    session._state = composer.tokenizer.state(given)
     session.feed(ids[:70])
     for token in ids[70:]:
         steps.append(-session.log_probs()[token])
@@ -114,13 +118,13 @@ def test_sampling_sees_what_training_sees(engine):
     np.testing.assert_allclose(steps, whole[70:], atol=1e-4 if engine == "torch" else 0.15)
 
 
-def test_lessons_leave_the_melody_to_the_encoder(helper):
+def test_examples_leave_the_melody_to_the_encoder(helper):
     song, random = read_midi(band_bytes()), np.random.default_rng(0)
-    assert melody_part(song) == 3 * 16 + 5 and melody_part(read_midi(TUNE)) is None
+    assert melody_part(song) == 1 and melody_part(read_midi(TUNE)) is None
     columns, kinds = list(helper.tokenizer.pack(song)), set()
     for _ in range(40):
-        ids, state = helper.tokenizer.varied(columns, DataConfig(transpose=0), random)
-        roles = set(state.given.notes[:, -1].tolist()) - {0}
+        ids, state = make_example(helper.tokenizer, columns, random, DataConfig(transpose=0))
+        roles = set(GivenNotes(*state.given.notes).role.tolist()) - {0}
         kinds.add((*roles, bool(ids[ids < 128].max() >= 70)))
     assert {(1, False), (2, True)} <= kinds and (1, True) not in kinds  # 1 is a melody, 2 a gap
 
@@ -134,3 +138,14 @@ def test_the_bundled_piano_hands_over_to_a_partner_that_listens():
     ]
     assert results[0].model == "partner" and np.mean(fits[0]) > np.mean(fits[1]) + 0.15
     assert composer.infill(ROOT / "data" / "primer.mid", 6, 10, seed=0).is_new.sum() > 4
+
+
+def test_nothing_inside_a_gap_shows_in_what_is_given():
+    random = np.random.default_rng(0)
+    start, pitch = random.uniform(0.1, 0.4, 200).cumsum(), random.integers(40, 90, 200)
+    whole = Piece.of(pitch, start, start + 0.3)
+    views = [
+        Given.beyond(piece, np.array([20.0])).view(np.arange(1000, 2000, 7))
+        for piece in (whole, whole[start >= 20])
+    ]
+    assert all(map(np.array_equal, views[0], views[1]))

@@ -9,9 +9,8 @@ from making import CLEAN, ROOT, command, tune_bytes
 
 from music_transformer import Composer, read_midi
 from music_transformer.evaluation.loss import excerpt, token_losses
-from music_transformer.tokens.given import Given
-from music_transformer.tokens.given_state import GivenState
-from music_transformer.training.run import Saved
+from music_transformer.tokens.performance.given import Given
+from music_transformer.training.run import SavedRun
 
 RELEASED = ROOT / "tests" / "released"
 
@@ -22,7 +21,7 @@ def log_probs(composer, tokens):
     ids, states = composer.tokenizer.encode(piece)[:tokens], [None]
     if composer.config.tokenizer.given:
         shown = Given.melody(piece[piece.pitch > 65]), Given.beyond(piece, np.array([3.0, 9.0]))
-        states += map(GivenState, shown)
+        states += map(composer.tokenizer.state, shown)
     walks = (excerpt(composer.config, ids, 0, state) for state in states)
     return -np.concatenate([token_losses(composer.model, walk) for walk in walks])
 
@@ -47,4 +46,4 @@ def test_a_run_of_format_2_resumes(tmp_path):
     run, song = shutil.copytree(RELEASED / "format2" / "run", tmp_path / "run"), tmp_path / "a.mid"
     song.write_bytes(tune_bytes(0))
     assert command("train", "--resume", "--out", run, "--data", song, "training.steps=5") == 0
-    assert Saved.load(run).trainer["steps"] == 5
+    assert SavedRun.load(run).trainer["steps"] == 5

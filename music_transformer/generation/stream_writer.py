@@ -12,7 +12,7 @@ from music_transformer.generation.session import Session
 from music_transformer.generation.task import Task
 from music_transformer.generation.writer import Request, Writer, Written
 from music_transformer.midi.gap import Gap
-from music_transformer.midi.parts import last_parts, seats
+from music_transformer.midi.parts import last_parts
 from music_transformer.midi.piece import Piece
 from music_transformer.midi.splice import Primer
 from music_transformer.midi.tune import Tune
@@ -50,8 +50,6 @@ class StreamWriter(Writer):
     def continue_(
         self, primer: Primer, seconds: float, instruments: Sequence[int], request: Request
     ) -> Written:
-        if instruments:  # refused now, if they will not fit
-            seats(primer.file, last_parts(primer.piece), list(instruments), 0)
         task = plans.continuation(self.tokenizer, primer.piece, primer.join, seconds, instruments)
         until = primer.join + seconds
         files = [primer.continued(new, until, self._voices) for new in self._write(task, request)]
@@ -61,10 +59,10 @@ class StreamWriter(Writer):
         tokenizer = self.tokenizer
         if not (isinstance(tokenizer, PerformanceTokenizer) and tokenizer.config.given):
             raise MusicTransformerError("this model cannot accompany: train one --from partner")
-        melody = tune.piece.pitched()
+        melody = tune.melody.pitched()
         task = performance.accompaniment(tokenizer, melody)
         files = [tune.accompanied(new) for new in self._write(task, request)]
-        return Written(files, tune.piece, performance.accompaniment_start(melody))
+        return Written(files, tune.song, performance.accompaniment_start(melody))
 
     def infill(self, gap: Gap, request: Request) -> Written:
         """A model that cannot be given what lies beyond the gap goes on from its start."""

@@ -6,8 +6,8 @@ from making import CLEAN, small_config
 
 from music_transformer import PerformanceTokenizer, Piece, read_midi
 from music_transformer.datasets.batches import Batches
+from music_transformer.datasets.flatten import flattened
 from music_transformer.datasets.packing import open_corpus
-from music_transformer.tokens.flatten import flattened
 
 tokenizer = PerformanceTokenizer()
 

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from music_transformer import MusicTransformerError, PerformanceTokenizer, Sampling
-from music_transformer.generation.anchor import Anchor
+from music_transformer import MusicTransformerError, Sampling
 from music_transformer.generation.sampling import draw
 
 PROBABILITIES = np.array([0.05, 0.25, 0.4, 0.1, 0.2])
@@ -36,14 +35,3 @@ def test_tokens_come_as_often_as_the_settings_say(settings, weights):
 def test_a_model_that_gives_nan_is_reported():
     with pytest.raises(MusicTransformerError, match="not finite"):
         draw(np.full((1, 5), np.nan), ALLOWED, Sampling(), np.random.default_rng(0))
-
-
-def test_the_anchor_pulls_back_to_what_the_piece_has_mostly_done():
-    held, dry = [48, 52, 300, 176, 180], [85, 258, 213, 90, 218]
-    anchor = Anchor(PerformanceTokenizer.traits, 1, np.tile(held, 300), rows=2)
-    assert abs(anchor.bias).max() < 0.02
-    for tokens in zip(held * 60, dry * 60, strict=True):
-        anchor.add(np.array(tokens))
-    steady, strayed = anchor.select(np.array([0, 1])).bias
-    assert abs(steady).max() < 0.02 and strayed[held[:3]].min() > 0.5
-    assert strayed[[85, 90, 258]].max() < -0.5 and strayed[128:256].max() < -0.2

@@ -1,7 +1,7 @@
 import numpy as np
 
 from music_transformer import ChoraleTokenizer, Piece
-from music_transformer.tokens.chorale import REST, from_grid
+from music_transformer.tokens.chorale.codec import REST, from_grid
 
 tokenizer = ChoraleTokenizer()
 GRID = np.array([[72, 67, 64, 48], [72, 67, 69, 48], [REST, 67, 67, 43], [74, REST, 59, 43]])
@@ -13,7 +13,7 @@ def test_tokens_are_the_four_voices_at_each_sixteenth_even_where_they_cross():
 
 def test_a_repeated_pitch_decodes_as_one_note():
     piece = tokenizer.decode(GRID.ravel())
-    assert piece.end[piece.channel == 1].tolist() == [0.375]
+    assert piece.end[piece.part == 1].tolist() == [0.375]
 
 
 def test_the_grid_follows_the_tempo_and_one_part_is_shared_out_by_height():

@@ -3,8 +3,8 @@ import pytest
 from making import ROOT
 
 from music_transformer import ChoraleTokenizer, PerformanceTokenizer, Piece, read_midi
-from music_transformer.tokens import echo
-from music_transformer.tokens.echo import LIKENESSES, echoes
+from music_transformer.tokens import repeats
+from music_transformer.tokens.repeats import LIKENESSES, find_echoes
 
 TOKENIZERS = [PerformanceTokenizer(echo=True), ChoraleTokenizer(echo=True)]
 
@@ -30,10 +30,10 @@ def slow_echo(symbols, now, span, slack, horizon):
 
 @pytest.mark.parametrize(("span", "slack"), [(1, 0), (8, 0), (4, 3)])
 def test_the_search_equals_the_slow_loop(span, slack, monkeypatch):
-    monkeypatch.setattr(echo, "HORIZON", 30)
-    monkeypatch.setattr(echo, "_CHUNK", 7)
+    monkeypatch.setattr(repeats, "HORIZON", 30)
+    monkeypatch.setattr(repeats, "_CHUNK", 7)
     symbols = np.random.default_rng(0).integers(6, size=70).astype(np.int8)
-    found = list(zip(*echoes(symbols, len(symbols), span, slack), strict=True))
+    found = list(zip(*find_echoes(symbols, len(symbols), span, slack), strict=True))
     assert found == [slow_echo(symbols, now, span, slack, 30) for now in range(len(symbols))]
 
 
@@ -55,7 +55,7 @@ def test_steps_and_skips_equal_one_reading_so_nothing_sees_ahead(tokenizer):
 @pytest.mark.parametrize("tokenizer", TOKENIZERS)
 def test_a_piece_longer_than_the_horizon_reads_alike_in_parts(tokenizer):
     random = np.random.default_rng(0)
-    start = np.arange(echo.KEPT + 500) * 0.125
+    start = np.arange(repeats.KEPT + 500) * 0.125
     ids = tokenizer.encode(Piece.of(random.integers(40, 80, len(start)), start, start + 0.1))[None]
     at_once, in_parts = tokenizer.state(), tokenizer.state()
     at_once.skip(ids[:, :0])

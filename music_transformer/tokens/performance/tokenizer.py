@@ -33,7 +33,7 @@ class PerformanceTokenizer(NoteTokenizer):
         return codec.names()
 
     def prepare(self, piece: Piece) -> Piece:
-        notes = piece.pitched().sustained()
+        notes = piece.pitched().sustained(sostenuto=False)  # as note-seq has it
         return notes[np.lexsort((notes.pitch, notes.start))]
 
     def pack(self, piece: Piece) -> np.ndarray:

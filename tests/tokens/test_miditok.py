@@ -8,11 +8,13 @@ from making import CASES, band_bytes
 
 from music_transformer import BandTokenizer, Piece, read_midi
 from music_transformer.config import DataConfig, TokenizerConfig
+from music_transformer.datasets.examples import make_example
 from music_transformer.midi.tempo import TempoMap
 from music_transformer.tokens import make_tokenizer
-from music_transformer.tokens.band_encoding import miditok_for, score_of
-from music_transformer.tokens.band_events import CLOCK, SCHEMES, Kind
-from music_transformer.tokens.bpe import learn_merges
+from music_transformer.tokens.miditok.bpe import learn_merges
+from music_transformer.tokens.miditok.encoding import miditok_for, score_of
+from music_transformer.tokens.miditok.events import SCHEMES, Kind
+from music_transformer.tokens.miditok.timeline import timeline_of
 
 BAND = read_midi(band_bytes())
 
@@ -120,7 +122,9 @@ def test_augmentation_moves_pitches_and_never_drums(scheme, make):
     tokenizer, random, moves = make(scheme), np.random.default_rng(0), set()
     columns = list(tokenizer.pack(BAND))
     for _ in range(8):
-        assert_grammatical(tokenizer, ids := tokenizer.varied(columns, DataConfig(), random).ids)
+        assert_grammatical(
+            tokenizer, ids := make_example(tokenizer, columns, random, DataConfig()).ids
+        )
         varied = tokenizer.decode(ids)
         assert set(varied.pitch[varied.is_drum]) == {36, 38}
         assert set(varied.pitched().program // 8) == {33 // 8, 73 // 8}
@@ -146,5 +150,5 @@ def test_the_pedal_is_applied_and_bpe_shortens():
 def test_bar_lines_stay_where_the_file_has_them(metres, lines):
     piece = replace(Piece.of([60, 62], [0, 7.5], [1, 8]), metres=tuple(metres))
     events = (tokenizer := BandTokenizer()).events
-    clock = events.walk(ids := tokenizer.encode(piece), events.origin)[CLOCK]
+    clock = timeline_of(events, ids := tokenizer.encode(piece)).clock
     assert (clock[ids == events[Kind.BAR].start] / 96).tolist() == lines
