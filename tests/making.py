@@ -16,6 +16,7 @@ from music_transformer.tokens import make_tokenizer
 ROOT = Path(__file__).parents[1]
 CASES = ROOT / "tests" / "cases"
 CLEAN = CASES / "clean.mid"
+SAVED = ROOT / "tests" / "midi" / "saved"  # as DAWs and keyboards save them
 EXPECTED = json.loads((CASES / "expected.json").read_bytes())
 READABLE = [name for name, case in EXPECTED.items() if "refuse" not in case]
 GIVEN = {"echo": True, "given": True}
@@ -58,6 +59,17 @@ def midi_bytes(*events):
     tick, status, a, b, track = np.array([(*event, 0)[:5] for event in events]).T
     blank = MidiFile.blank()
     return blank.with_events(blank.events, make_events(tick, track, status, a, b)).to_bytes()
+
+
+def with_metas(data, *metas):
+    """A file with (tick, track, type, payload) added. The type None is system exclusive, in hex."""
+    file = MidiFile.from_bytes(data)
+    for tick, track, kind, payload in metas:
+        if kind is None:
+            file = file.with_sysex(tick, track, bytes.fromhex(payload))
+        else:
+            file = file.with_meta(tick, track, kind, payload)
+    return file.to_bytes()
 
 
 def note(pitch, start, end, channel=0):

@@ -10,7 +10,7 @@ _SLACK, _SHORTEST = 1e-3, 0.25
 
 
 def bar_length(piece: Piece) -> float:
-    """Of the last metre."""
+    """The length of a bar in the last metre."""
     _, beats, unit = piece.metres[-1] if piece.metres else (0, 4, 4)
     return 4 * beats / unit
 
@@ -18,9 +18,12 @@ def bar_length(piece: Piece) -> float:
 def bars_until(piece: Piece, quarters: float) -> np.ndarray:
     """Start, beats and unit of each bar that has begun, (3, bars). A new metre starts a bar."""
     require(quarters <= MOST_QUARTERS, f"too long: over {MOST_QUARTERS:,} quarter notes")
-    changes = [(0.0, 4, 4), *((float(piece.tempo.quarters(s)), *m) for s, *m in piece.metres)]
-    stops, bars = [change[0] - _SLACK for change in changes[1:]], []
-    for (start, beats, unit), stop in zip(changes, [*stops, np.inf], strict=True):
+    changes = [(0.0, 4, 4)]
+    for second, beats, unit in piece.metres:
+        changes.append((float(piece.tempo.quarters(second)), beats, unit))
+    stops = [start - _SLACK for start, _, _ in changes[1:]] + [np.inf]
+    bars = []
+    for (start, beats, unit), stop in zip(changes, stops, strict=True):
         length = max(4 * beats / unit, _SHORTEST)
         starts = np.arange(start, min(stop, quarters + _SLACK), length)
         bars.append(np.broadcast_arrays(starts, beats, min(unit, 256)))
@@ -34,5 +37,6 @@ def bar_start(piece: Piece, quarters: float) -> float:
 
 def seconds_of_bars(piece: Piece, join: float, bars: int) -> float:
     """From the second `join` to the bar line that is nearest to `bars` bars later."""
-    stop = bar_start(piece, float(piece.tempo.quarters(join)) + (bars + 0.5) * bar_length(piece))
+    start = float(piece.tempo.quarters(join))
+    stop = bar_start(piece, start + (bars + 0.5) * bar_length(piece))
     return float(piece.tempo.seconds(stop * piece.tempo.ticks_per_quarter)) - join

@@ -80,7 +80,7 @@ class Channels:
     def changes(self, *settings: int) -> Timeline:
         """The events of some settings, by address."""
         rows = self.rows_of(*settings)
-        return Timeline.of(self.address(rows), self.events["tick"][rows], rows, self._values(rows))
+        return Timeline.of(self.events, rows, self.address(rows), self._values(rows))
 
     def timeline(self, setting: int) -> Timeline:
         """A setting's values by address, with the effect of Reset All Controllers."""
@@ -112,13 +112,18 @@ class Channels:
 
         A DAW gives each track an instrument of its own, and may export them all on one channel.
         """
-        rows = self.rows_of(midi.PROGRAM)
-        chooser = self.events["track"][rows] * CHANNELS + (self.events["status"][rows] & 0xF)
-        by_track = Timeline.of(chooser, self.events["tick"][rows], rows, self._values(rows))
-        program = by_track.value_at(track * CHANNELS + address % CHANNELS, tick, np.int16(-1))
+        slot = track * CHANNELS + address % CHANNELS
+        program = self._programs_by_slot().value_at(slot, tick, -1)
         unset = np.flatnonzero(program < 0)
-        program[unset] = self.value_at(midi.PROGRAM, address[unset], tick[unset])
+        if len(unset):
+            program[unset] = self.changes(midi.PROGRAM).value_at(address[unset], tick[unset], 0)
         return program
+
+    def _programs_by_slot(self) -> Timeline:
+        """Changes of program by `track * 16 + channel`."""
+        rows = self.rows_of(midi.PROGRAM)
+        slot = self.events["track"][rows] * CHANNELS + (self.events["status"][rows] & 0xF)
+        return Timeline.of(self.events, rows, slot, self._values(rows))
 
     def parameter(self, number: int) -> Timeline:
         """A registered parameter's values by address."""
@@ -127,24 +132,24 @@ class Channels:
 
     @cached_property
     def _data_entries(self) -> tuple[Timeline, np.ndarray]:
-        """Each data entry, and the registered parameter that was selected for it, or -1."""
+        """The parameters' controllers, and the registered parameter that each sets, or -1."""
         changes = self.changes(*PARAMETER_CONTROLLERS)
-        controller, address = self.events["a"][changes.row], changes.group
-        entries = np.flatnonzero(controller == midi.DATA_ENTRY)
+        controller, address = self.events["a"][changes.row], changes.group.astype(np.int16)
 
-        def latest(*controllers: int) -> np.ndarray:
-            """For each entry, the last change of these on its channel, or -1."""
-            places = np.append(-1, np.flatnonzero(np.isin(controller, controllers)))
-            found = places[places.searchsorted(entries) - 1]
-            return np.where(address[found] == address[entries], found, -1)
+        def latest(is_wanted: np.ndarray) -> np.ndarray:
+            """For each change, the last wanted one so far on its channel, or -1."""
+            found = np.arange(len(changes), dtype=np.int32)
+            found[~is_wanted] = -1
+            np.maximum.accumulate(found, out=found)
+            found[address[found] != address] = -1
+            return found
 
-        if not len(entries):
-            return changes[entries], entries
-        coarse, fine = latest(midi.RPN), latest(midi.RPN_FINE)
-        selected = np.minimum(coarse, fine) >= 0
-        selected &= np.maximum(coarse, fine) > latest(midi.NRPN, midi.NRPN_FINE)
+        coarse, fine = latest(controller == midi.RPN), latest(controller == midi.RPN_FINE)
+        unregistered = latest((controller == midi.NRPN) | (controller == midi.NRPN_FINE))
+        is_selected = (coarse >= 0) & (fine >= 0) & (np.maximum(coarse, fine) > unregistered)
         numbers = changes.value[coarse] << 7 | changes.value[fine]
-        return changes[entries], np.where(selected, numbers, -1)
+        numbers[~is_selected | (controller != midi.DATA_ENTRY)] = -1
+        return changes, numbers
 
     @cached_property
     def _messages(self) -> np.ndarray:
@@ -160,7 +165,7 @@ class Channels:
         found = self._messages[wanted[self._messages["kind"]]]
         rows = found["row"]
         address = self.port_of_track[self.events["track"][rows]] * CHANNELS + found["channel"]
-        return Timeline.of(address, self.events["tick"][rows], rows, found["value"])
+        return Timeline.of(self.events, rows, address, found["value"])
 
     @cached_property
     def resets(self) -> Timeline:

@@ -19,7 +19,7 @@ from music_transformer.config import require
 from music_transformer.errors import MusicTransformerError
 
 MAX_BYTES = 16 * 2**20
-MAX_PAYLOADS = 500_000  # meta and system-exclusive events, each of which is a Python object
+MAX_PAYLOADS = 200_000  # meta and system-exclusive events, each of which is a Python object
 MAX_TRACKS = 0xFFFF
 
 # Status bytes. Below SYSEX, the low four bits are the channel.
@@ -47,6 +47,7 @@ EVENT = np.dtype(
     [("tick", "i8"), ("track", "i4"), ("payload", "i4"), ("status", "u1"), ("a", "u1"), ("b", "u1")]
 )
 
+_BLOCK = 2**18
 _LARGEST_DELTA = 2**28 - 1
 _LONGEST_NUMBER = 4  # bytes
 
@@ -69,6 +70,11 @@ def make_events(
     events["tick"], events["track"], events["status"] = tick, track, status
     events["a"], events["b"] = a, b
     return events
+
+
+def blocks(count: int) -> list[slice]:
+    """Slices that cover some rows. Working on one at a time bounds the memory of a huge file."""
+    return [slice(first, first + _BLOCK) for first in range(0, count, _BLOCK)]
 
 
 def has_payload(status: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from music_transformer.config import require
 from music_transformer.midi import events as midi
 from music_transformer.midi.channels import XG_DRUM_BANKS, Channels
-from music_transformer.midi.events import CHANNELS
+from music_transformer.midi.events import CHANNELS, blocks
 from music_transformer.midi.keyswitches import are_switches, keys_far_below
 from music_transformer.midi.mpe import Zone, find_zones
 from music_transformer.midi.naming import named, track_names
@@ -95,11 +95,6 @@ def group_notes(channels: Channels, notes: Pairs, tempo: TempoMap) -> Grouping:
     new_index = np.argsort(order).astype(np.int32)
     ordered = named([parts[index] for index in order], channels.file)
     return Grouping(ordered, zones, new_index[part], program, is_switch[part, key])
-
-
-def blocks(count: int, size: int = 2**18) -> list[slice]:
-    """Slices that cover some notes. Working on one at a time bounds the memory of a huge file."""
-    return [slice(first, first + size) for first in range(0, count, size)]
 
 
 def _counts(part: np.ndarray, value: np.ndarray, parts: int) -> np.ndarray:

@@ -210,8 +210,8 @@ def next_of_same(group: np.ndarray, time: np.ndarray) -> np.ndarray:
         group = group.astype(np.uint16)  # 16 bits get NumPy's radix sort
     order = np.argsort(group, kind="stable")
     following = np.full(len(time), np.inf)
-    same = np.diff(group[order]) == 0
-    following[order[:-1][same]] = time[order[1:][same]]
+    following[order[:-1]] = time[order[1:]]
+    following[order[:-1][np.diff(group[order]) != 0]] = np.inf
     return following
 
 

@@ -13,8 +13,8 @@ from music_transformer.errors import MusicTransformerError
 from music_transformer.midi import events as midi
 from music_transformer.midi import musicxml
 from music_transformer.midi.channels import Channels
-from music_transformer.midi.events import MidiFile
-from music_transformer.midi.grouping import Grouping, blocks, group_notes
+from music_transformer.midi.events import MidiFile, blocks
+from music_transformer.midi.grouping import Grouping, group_notes
 from music_transformer.midi.pairing import Pairs, pair_notes
 from music_transformer.midi.pedals import SILENCERS, Pedals
 from music_transformer.midi.piece import Piece, next_of_same
@@ -125,18 +125,11 @@ class Reading:
     def piece(self) -> Piece:
         events, on = self.channels.events, self.notes.on
         is_drum = np.array([part.is_drum for part in self.grouping.parts])[self.grouping.part]
-        last_end = int(self.notes.end.max())
-        pedals = Pedals(self.channels, last_end)
-        release, without_sostenuto = self._releases(pedals, is_drum), None
-        if len(pedals.sostenuto_presses):
-            sustain_alone = Pedals(self.channels, last_end, sostenuto=False)
-            without_sostenuto = self._releases(sustain_alone, is_drum)
+        release, without_sostenuto = self._releases(is_drum)
+        start, end = self._seconds(events["tick"][on]), self._seconds(self.notes.end)
         pitch = events["a"][on].astype(np.int64)
-        start, end = np.empty(len(on)), np.empty(len(on))
         for block in blocks(len(on)):
             tick = events["tick"][on[block]]
-            start[block] = self.tempo.seconds(tick)
-            end[block] = self.tempo.seconds(self.notes.end[block])
             semitones = self.channels.transposition_at(self.addresses(block), tick)
             pitch[block] = fold_by_octaves(pitch[block] + semitones * ~is_drum[block])
         return Piece(
@@ -155,19 +148,33 @@ class Reading:
             release_without_sostenuto=without_sostenuto,
         )
 
-    def _releases(self, pedals: Pedals, is_drum: np.ndarray) -> np.ndarray:
-        """The second at which each note stops sounding."""
+    def _seconds(self, ticks: np.ndarray) -> np.ndarray:
+        seconds = np.empty(len(ticks))
+        for block in blocks(len(ticks)):
+            seconds[block] = self.tempo.seconds(ticks[block])
+        return seconds
+
+    def _releases(self, is_drum: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The second at which each note stops sounding, and would without any sostenuto pedal."""
+        last_end = int(self.notes.end.max())
+        pedals = Pedals(self.channels, last_end)
         if not pedals.are_used:
-            return self.tempo.seconds(self.notes.end)
+            return self._seconds(self.notes.end), None
         events, on = self.channels.events, self.notes.on
         start = events["tick"][on]
         restruck = next_of_same(self.addresses(slice(None)) * 128 + events["a"][on], start)
-        release = np.empty(len(on))
-        for block in blocks(len(on)):
-            end = self.notes.end[block]
-            held = pedals.releases(self.addresses(block), start[block], end, restruck[block])
-            release[block] = self.tempo.seconds(np.where(is_drum[block], end, held))
-        return np.minimum(release, MAX_SECONDS, out=release)
+
+        def under(pedals: Pedals) -> np.ndarray:
+            release = np.empty(len(on))
+            for block in blocks(len(on)):
+                end = self.notes.end[block]
+                held = pedals.releases(self.addresses(block), start[block], end, restruck[block])
+                release[block] = self.tempo.seconds(np.where(is_drum[block], end, held))
+            return np.minimum(release, MAX_SECONDS, out=release)
+
+        if not len(pedals.sostenuto_presses):
+            return under(pedals), None
+        return under(pedals), under(Pedals(self.channels, last_end, sostenuto=False))
 
     def _metres(self) -> tuple[tuple[float, int, int], ...]:
         stated = self.file.metas(midi.METRE)

@@ -6,6 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from music_transformer.midi.events import blocks
+
 _TICK_BITS = 42
 NEVER = 2**_TICK_BITS - 1  # a tick after all others
 
@@ -29,11 +31,16 @@ class Timeline:
     value: np.ndarray
 
     @classmethod
-    def of(cls, group: np.ndarray, tick: np.ndarray, row: np.ndarray, value: np.ndarray) -> Self:
-        """From changes that are in the order of their rows."""
-        key = _keys(group, tick)
-        order = np.argsort(key, kind="stable")
-        return cls(key[order], row[order], value[order])
+    def of(cls, events: np.ndarray, row: np.ndarray, group: np.ndarray, value: np.ndarray) -> Self:
+        """From some rows of a table of events, in rising order."""
+        key = np.empty(len(row), np.int64)
+        for block in blocks(len(row)):
+            key[block] = _keys(group[block], events["tick"][row[block]])
+        if (key[1:] < key[:-1]).any():
+            order = np.argsort(key, kind="stable")
+            row, value = row[order], value[order]
+            key.sort()
+        return cls(key, row, value)
 
     def __len__(self) -> int:
         return len(self.key)
