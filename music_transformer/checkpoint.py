@@ -23,6 +23,9 @@ FORMAT = 2
 FILE = "model.safetensors"
 BUNDLED = Path(__file__).with_name("checkpoints")
 
+_OUTPUT_LAYERS = "head.", "scores."
+_FEATURE_TABLES = "labels.", "scores."  # they gain rows when a tokenizer gains features
+
 
 def _checksum(weights: Mapping[str, np.ndarray], config: str) -> str:
     digest = hashlib.sha256(config.encode())
@@ -37,19 +40,17 @@ def bundled_names() -> list[str]:
 
 
 def _locate(name: str | Path) -> Path:
+    """The file that a bundled model's name, a run's folder or a file's path stands for."""
     bundled = bundled_names()
     path = Path(name).expanduser()
     if name in bundled:
-        hidden = (path / FILE).is_file()
-        require(
-            not hidden, f"{name} is a bundled model and a folder: write ./{name} for the folder"
-        )
+        ambiguous = f"{name} is a bundled model and a folder: write ./{name} for the folder"
+        require(not (path / FILE).is_file(), ambiguous)
         return BUNDLED / str(name) / FILE
     require(path.exists(), f"{name}: no such folder or bundled model ({', '.join(bundled)})")
-    require(
-        path.is_file() or (path / FILE).is_file(), f"{name}: not a checkpoint: it has no {FILE}"
-    )
-    return path if path.is_file() else path / FILE
+    file = path if path.is_file() else path / FILE
+    require(file.is_file(), f"{name}: not a checkpoint: it has no {FILE}")
+    return file
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,8 @@ class Checkpoint:
                 version = int(metadata["format_version"])
                 require(version <= FORMAT, f"checkpoint format {version} needs a newer release")
                 weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            whole = metadata["sha256"] == _checksum(weights, metadata["config"])
-            require(whole, "damaged checkpoint: it does not match its checksum")
+            intact = metadata["sha256"] == _checksum(weights, metadata["config"])
+            require(intact, "damaged checkpoint: it does not match its checksum")
             config = Config.from_dict(json.loads(metadata["config"]))
             return cls(config, weights, json.loads(metadata["facts"]))
         except (SafetensorError, KeyError, TypeError, ValueError) as error:
@@ -97,16 +98,15 @@ class Checkpoint:
         write_atomically(folder / FILE, save(dict(self.weights), metadata))
 
     def at_temperature(self, temperature: float) -> Self:
-        """With the logits divided by it."""
-        last = {
-            n: w / temperature
-            for n, w in self.weights.items()
-            if n.startswith(("head.", "scores."))
+        """The checkpoint whose logits are this one's, divided by `temperature`."""
+        weights = {
+            name: array / temperature if name.startswith(_OUTPUT_LAYERS) else array
+            for name, array in self.weights.items()
         }
-        facts = {**self.facts, "temperature": temperature}
-        return replace(self, weights={**self.weights, **last}, facts=facts)
+        return replace(self, weights=weights, facts={**self.facts, "temperature": temperature})
 
     def fingerprint(self) -> str:
+        """A hash of the network: its weights and its shape."""
         return _checksum(self.weights, json.dumps(asdict(self.config.model)))
 
     def build(self) -> "MusicTransformer":
@@ -125,16 +125,19 @@ class Checkpoint:
             raise MusicTransformerError("damaged checkpoint: its weights do not fit it") from error
         return model.eval()
 
-    def begin(self, model: "MusicTransformer") -> None:
-        """Give a model these weights. Its note state may be richer: the new rows start at zero."""
+    def initialise(self, model: "MusicTransformer") -> None:
+        """Copy these weights into a model. If it has more features, their rows start at zero."""
         import torch
 
-        own = model.state_dict()
+        tensors = model.state_dict()
         for name, weights in self.weights.items():
-            grows = name.startswith(("labels.", "scores.")) and name in own
-            target = own[name].zero_()[: len(weights)] if grows else own.get(name)
+            target = tensors.get(name)
+            if target is not None and name.startswith(_FEATURE_TABLES):
+                target = target.zero_()[: len(weights)]
             if target is None or target.shape != weights.shape:
                 raise MusicTransformerError(
                     f"the model to start from has another shape, at {name}: leave its size as it is"
                 )
             target.copy_(torch.tensor(weights))
+
+    begin = initialise  # its former name

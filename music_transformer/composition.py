@@ -21,6 +21,12 @@ if TYPE_CHECKING:
     from pretty_midi import PrettyMIDI
 
 
+def _note_keys(notes: Piece) -> np.ndarray:
+    """One integer for each note, from its onset (to 10 microseconds), channel and pitch."""
+    onset = np.rint(notes.start * 1e5).astype(np.int64)
+    return (onset * 16 + notes.channel) * 128 + notes.pitch
+
+
 @dataclass(frozen=True)
 class Composition:
     """A MIDI file: the `given` notes, and new music from the second `join`, by `model`."""
@@ -42,11 +48,7 @@ class Composition:
     @cached_property
     def is_new(self) -> np.ndarray:
         """For each note of `piece`, whether the model wrote it."""
-        keys = [
-            np.rint(notes.start * 1e5).astype(int) * 2048 + notes.channel * 128 + notes.pitch
-            for notes in (self.piece, self.given)
-        ]
-        return ~np.isin(keys[0], keys[1])
+        return ~np.isin(_note_keys(self.piece), _note_keys(self.given))
 
     def to_pretty_midi(self) -> "PrettyMIDI":
         from pretty_midi import PrettyMIDI

@@ -121,16 +121,21 @@ def _losses(
     if args.device == "auto" and (reason := why_cuda_is_unused()):
         print(f"The GPU is not used: {reason}", file=sys.stderr)
     model = composer.checkpoint.build().to(device)
+    precision = choose_precision(args.precision or "fp32", device)
 
-    def scored(separate: bool) -> dict[str, Any]:
+    def score(in_segments: bool) -> dict[str, Any]:
         bar = tqdm(pieces, "Scoring", leave=False, unit="piece", disable=None)
         ids = (composer.tokenizer.unpack(corpus[i]) for i in bar)
-        with autocast(device, choose_precision(args.precision or "fp32", device)):
-            return loss_report(model, composer.config, ids, separate)
+        with autocast(device, precision):
+            return loss_report(model, composer.config, ids, in_segments)
 
-    whole, notes = scored(False), int(corpus.notes[pieces].sum())
-    whole |= {"notes": notes, "bits_per_note": whole["nll"] * whole["tokens"] / math.log(2) / notes}
-    return whole | ({"segments": scored(True)} if args.segments else {})
+    report = score(in_segments=False)
+    report["notes"] = int(corpus.notes[pieces].sum())
+    bits = report["nll"] * report["tokens"] / math.log(2)
+    report["bits_per_note"] = bits / report["notes"]
+    if args.segments:
+        report["segments"] = score(in_segments=True)
+    return report
 
 
 def _samples(
@@ -171,30 +176,44 @@ def _show(report: Mapping[str, Any]) -> None:
     for line in report["skipped"]:
         say(f"Skipped {line}")
     if "nll" in report:
-        size = f"{report['tokens']:,} tokens of {report['pieces']} whole pieces"
-        say(f"{report['nll']:.4f} nats a token, over {size}")
-        say(f"{report['bits_per_note']:.2f} bits a note")
-        scores = {"whole pieces": report}
-        if "segments" in report:
-            scores["segments"] = report["segments"]
-            say(f"{report['segments']['nll']:.4f} nats a token in separate segments of 2048")
-        for group in ("by_kind", "by_position"):
-            columns = {
-                name: {k: row["nll"] for k, row in s[group].items()} for name, s in scores.items()
-            }
-            _table(group, columns | {"tokens": {k: r["tokens"] for k, r in report[group].items()}})
+        _show_losses(report)
     for name in ("samples", "accompaniment", "infill", "copying"):
         if report.get(name):
             _table(name, report[name])
-    if "segments" not in report and len(report.keys() & {"samples", "infill"}) == 0:
+    if not report.keys() & {"segments", "samples", "infill"}:
         say("")
         say("For more: --segments, and --samples 50")
 
 
+def _show_losses(report: Mapping[str, Any]) -> None:
+    size = f"{report['tokens']:,} tokens of {report['pieces']} whole pieces"
+    say(f"{report['nll']:.4f} nats a token, over {size}")
+    say(f"{report['bits_per_note']:.2f} bits a note")
+    protocols = {"whole pieces": report}
+    if "segments" in report:
+        protocols["segments"] = report["segments"]
+        say(f"{report['segments']['nll']:.4f} nats a token in separate segments of 2048")
+    for grouping in ("by_kind", "by_position"):
+        columns = {}
+        for name, losses in protocols.items():
+            columns[name] = {group: row["nll"] for group, row in losses[grouping].items()}
+        columns["tokens"] = {group: row["tokens"] for group, row in report[grouping].items()}
+        _table(grouping, columns)
+
+
 def _table(title: str, columns: Mapping[str, Mapping[str, float]]) -> None:
     say("")
-    say(f"{title.replace('_', ' ').capitalize():<24}" + "".join(f"{name:>14}" for name in columns))
-    for key in dict.fromkeys(key for column in columns.values() for key in column):
-        found = (column.get(key) for column in columns.values())
-        cells = ("" if v is None else f"{v:,}" if isinstance(v, int) else f"{v:.3f}" for v in found)
-        say(f"  {key.replace('_', ' '):<22}" + "".join(f"{cell:>14}" for cell in cells))
+    _row(title.capitalize(), columns)
+    row_names = dict.fromkeys(name for column in columns.values() for name in column)
+    for name in row_names:
+        _row(f"  {name}", [_cell(column.get(name)) for column in columns.values()])
+
+
+def _row(label: str, cells: Iterable[str]) -> None:
+    say(f"{label.replace('_', ' '):<24}" + "".join(f"{cell:>14}" for cell in cells))
+
+
+def _cell(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
