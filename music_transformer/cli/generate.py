@@ -17,6 +17,7 @@ from music_transformer.config import Sampling, require
 from music_transformer.midi.gap import Gap
 from music_transformer.midi.splice import Primer
 from music_transformer.midi.tune import Tune
+from music_transformer.render.audio import read_soundfont, require_renderer, wav_chunks
 
 _SAMPLING = {
     "temperature": "below 1 is safer and above 1 wilder; 0 always takes the likeliest token",
@@ -83,7 +84,8 @@ def main(args: Namespace) -> None:
             result.plot().savefig(picture, format="png", dpi=110)
             say(f"Wrote {write_beside(path, '.png', picture.getvalue())}")
         if args.audio:
-            say(f"Wrote {write_beside(path, '.wav', result.audio(args.soundfont))}")
+            sound = wav_chunks(result.data, args.soundfont)
+            say(f"Wrote {write_beside(path, '.wav', sound)}")
 
 
 def _sampling(args: Namespace) -> dict[str, float]:
@@ -138,9 +140,9 @@ def _check(args: Namespace) -> None:
     for name in _ONLY_TO_CONTINUE if args.melody or args.infill else ():
         flag, task = name.replace("_", "-"), "--melody" if args.melody else "--infill"
         require(getattr(args, name) is None, f"--{flag} is for continuing, and not for {task}")
+    if args.audio:
+        require_renderer()
     if args.soundfont:
-        from music_transformer.render.audio import read_soundfont
-
         require(args.audio, "--soundfont needs --audio")
         read_soundfont(args.soundfont)
 

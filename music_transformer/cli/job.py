@@ -29,7 +29,7 @@ class Job:
     corpus: Corpus
     data: Path | None
     named: Sequence[str]  # the settings that the command line names
-    band_share: float = 0.0  # of the pieces, those that are not for piano alone
+    band_share: float = 0.0  # of the pieces, those with drums or several instruments
 
 
 def new_job(overrides: Sequence[str], data: Path | None, start: Checkpoint | None) -> Job:

@@ -34,8 +34,8 @@ def describe_data(job: Job) -> None:
     say(f"Tokenizer: {job.config.tokenizer.name}")
     if job.band_share and not job.config.tokenizer.for_bands:
         say(
-            f"About {job.band_share:.0%} of the pieces have drums or other instruments, and will "
-            "be heard as piano without drums: to keep them, use --from band or tokenizer=remi"
+            f"About {job.band_share:.0%} of the pieces have drums or several instruments, and "
+            "will be heard as piano without drums: to keep them, use --from band or tokenizer=remi"
         )
     skipped = [] if is_bach else corpus.skipped
     for line in skipped[:_SKIPS_SHOWN]:

@@ -28,7 +28,7 @@ from music_transformer.errors import MusicTransformerError
 from music_transformer.storage import cache_folder, rename
 from music_transformer.tokens import make_tokenizer
 
-READING_VERSION = 6  # raise it when reading or packing changes, so that cached corpora are rebuilt
+READING_VERSION = 7  # raise it when reading or packing changes, so that cached corpora are rebuilt
 
 # What a corpus has for the cache's sake, beside its index and columns.
 _OUTCOMES = "outcomes.json"  # by `entry_key`: the number of the file's piece, or why it was skipped

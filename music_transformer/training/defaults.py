@@ -14,7 +14,6 @@ from music_transformer.tokens import BandTokenizer
 
 MIN_BAND_SHARE = 1 / 3  # of a folder's pieces, from which it gets a tokenizer for bands
 _SAMPLED_PIECES = 40
-_KEYBOARD_PROGRAMS = 8  # General MIDI's first
 _MAX_BPE_PIECES = 2000
 _TINY_DATA_NOTES = 50_000
 _SMALL_DATA_NOTES = 1_000_000
@@ -22,7 +21,7 @@ _FINE_TUNING_TOKENS = 4096  # in a step
 
 
 def band_share(entries: Sequence[Entry]) -> float:
-    """Of a sample of the pieces, the share with drums or any instrument but a keyboard."""
+    """Of a sample of the pieces, the share with drums or several instruments."""
     stride = max(len(entries) // _SAMPLED_PIECES, 1) | 1  # odd, as macOS adds a file for each
     sample = entries[::stride]
     cached = cache_folder("shares") / digest_of([entry_key(entry) for entry in sample])
@@ -31,8 +30,7 @@ def band_share(entries: Sequence[Entry]) -> float:
     is_band = []
     for entry in sample:
         with suppress(MusicTransformerError):
-            piece = entry.read()
-            is_band.append(bool(piece.is_drum.any() or (piece.program >= _KEYBOARD_PROGRAMS).any()))
+            is_band.append(entry.read().is_band)
     share = sum(is_band) / max(len(is_band), 1)
     write_atomically(cached, str(share).encode())
     return share

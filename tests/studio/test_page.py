@@ -121,7 +121,7 @@ def test_accompany_a_chosen_track_whose_name_stays_text(new_tab):
     tab.keyboard.press("Escape")
     tab.get_by_role("heading").first.click()
     compose(tab, "partner", "accompany")
-    assert set(download(tab, "#variation-1").instrument) == {-1, 73, 0}
+    assert set(download(tab, "#variation-1").instrument) == {-1, 33, 73, 0}
 
 
 def test_rewrite_a_span(new_tab):
