@@ -140,8 +140,9 @@ class Page:
             yield updates | {self.status: "No song is open."}
             return
         names, melody = part_names(song.piece), melody_part(song.piece)
-        choices = [(f"{i} {name[:60]}", i) for i, name in enumerate(names.values(), 1)]
-        chosen = 1 + list(names).index(melody) if melody is not None else 1 if names else None
+        choices = [(f"{index + 1} {name[:60]}", index + 1) for index, name in names.items()]
+        suggested = next(iter(names), None) if melody is None else melody
+        chosen = None if suggested is None else suggested + 1
         card, roll, sound, download, _ = self.cards[0]
         yield updates | {
             self.status: f"{song.name}: {len(song.piece):,} notes in {song.piece.duration:.1f} s",

@@ -27,7 +27,7 @@ class Song:
 
 @dataclass(frozen=True)
 class Request:
-    """What the controls ask for. `track` counts the pitched parts from 1."""
+    """What the controls ask for. `track` counts the song's parts from 1."""
 
     mode: str
     model: str

@@ -114,7 +114,7 @@ def test_accompany_a_chosen_track_whose_name_stays_text(new_tab):
     upload(tab, "band.mid", MidiFile.from_bytes(band_bytes(4)).named(3, name.encode()).to_bytes())
     status(tab, "band: 36 notes")
     tab.get_by_label("Accompany").check()
-    expect(tab.get_by_label("The melody's track")).to_have_value(f"2 {name}")
+    expect(tab.get_by_label("The melody's track")).to_have_value(f"3 {name}")
     tab.get_by_label("The melody's track").click()
     expect(tab.get_by_role("option", name=name)).to_be_visible()
     assert tab.locator("img[src=x]").count() == 0
