@@ -100,7 +100,7 @@ class Workspace:
         weights = Path(name, FILE)
         composer = _composer(name, weights.stat().st_mtime if weights.exists() else 0)
         options: dict[str, Any] = {
-            "temperature": request.temperature_scale * composer.tokenizer.temperature,
+            "temperature": request.temperature_scale * composer.writer.temperature,
             "progress": watched,
         }
         if song is None or request.mode == CONTINUE:

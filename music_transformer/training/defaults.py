@@ -40,7 +40,7 @@ def with_merges(config: Config, corpus: Corpus) -> Config:
     """With BPE learnt from the training pieces, if it is wanted and not learnt yet."""
     if not config.tokenizer.bpe or config.tokenizer.merges:
         return config
-    from music_transformer.tokens.bpe import learn_merges
+    from music_transformer.tokens.miditok.bpe import learn_merges
 
     unmerged = BandTokenizer(config.tokenizer.name)
     pieces, _ = corpus.split(config.data.validation_share)

@@ -71,9 +71,6 @@ class SavedRun:
         write_atomically(folder / RESUME_FILE, buffer.getvalue())
 
 
-Saved = SavedRun  # its former name
-
-
 class RunWriter:
     """Writes reports into a locked folder, which is new or else the one that `saved` came from."""
 

@@ -218,3 +218,13 @@ def test_a_setting_that_has_no_effect_is_named(songs, capsys):
     assert command("train", "--data", songs, *QUICK, *settings) == 0
     lines = [line for line in capsys.readouterr().out.splitlines() if "does nothing" in line]
     assert lines == ["training.muon_rate does nothing here: it needs training.optimizer=muon"]
+
+
+def test_a_stored_run_resumes_on_a_corpus_that_an_earlier_release_packed():
+    stored = ROOT / "tests" / "released" / "format2"
+    run = shutil.copytree(stored / "run", Path("run"))
+    line = "--resume", "--out", run, "--data", stored / "corpus", "training.steps=5"
+    assert command("train", *line) == 0
+    assert SavedRun.load(run).state.step == 5
+    keys = [set(torch.load(folder / RESUME_FILE)) for folder in (run, stored / "run")]
+    assert keys[0] == keys[1]
