@@ -24,6 +24,10 @@ class Memory:
     inputs: dict[int, Tensor] = field(default_factory=dict)  # by layer: (batch, tokens, width)
     time_pitch: Tensor | None = None  # (batch, tokens, 2)
 
+    def to(self, device: torch.device) -> "Memory":
+        inputs = {layer: x.to(device) for layer, x in self.inputs.items()}
+        return Memory(inputs, None if self.time_pitch is None else self.time_pitch.to(device))
+
     def swap(self, layer: int, x: Tensor, keep: int) -> Tensor | None:
         """Return a layer's inputs before `x`, and remember the last `keep`, those of `x` too."""
         earlier = self.inputs.get(layer)

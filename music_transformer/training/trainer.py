@@ -1,7 +1,7 @@
 """One step of training."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from importlib.util import find_spec
 from typing import Any
@@ -21,11 +21,15 @@ from music_transformer.training.ranks import Ranks
 
 
 class _Loss(nn.Module):
-    """Holds the lanes' memory inside DistributedDataParallel, which copies its arguments."""
+    """`model.loss` as a module, to compile or to wrap in DistributedDataParallel.
+
+    It holds the memory itself, since that wrapper would copy an argument.
+    """
 
     def __init__(self, model: Decoder, memory: Memory | None) -> None:
         super().__init__()
-        self.model, self.memory = model, memory
+        self.model = model
+        self.memory = memory
 
     def forward(self, batch: dict[str, Tensor]) -> Tensor:
         return self.model.loss(batch, self.memory)
@@ -44,7 +48,9 @@ class Trainer:
     def __init__(
         self, config: Config, device: torch.device, ranks: Ranks, start: Checkpoint | None = None
     ) -> None:
-        self.config, self.device, self.ranks = config.training, device, ranks
+        self.config = config.training
+        self.device = device
+        self.ranks = ranks
         self.precision = choose_precision(self.config.precision, device)
         if device.type == "cpu":
             keep_freed_memory()
@@ -57,18 +63,11 @@ class Trainer:
         self.optimizers = make_optimizers(self.model, self.config, self.precision)
         self.scaler = torch.GradScaler(device.type, enabled=self.precision == torch.float16)
         self.memory = Memory() if self.config.memory else None
-        self.steps, self.begun = 0, start is not None
-        self.place: Tensor | None = None  # in the data, after the last batch
+        self.steps = 0
+        self.begun = start is not None
+        self.place: Tensor | None = None  # where in the data the last batch ended
 
-        for attention in self.model.stack.attentions():
-            if self.config.fused_attention:
-                require(device.type == "cuda", "training.fused_attention needs a CUDA device")
-                require(find_spec("triton"), "training.fused_attention needs Triton")
-                from music_transformer.nn.kernels.fused import fused_attention
-
-                attention.kernel = fused_attention
-            if self.config.compile:  # the kernels are tuned by hand; compile what lies between
-                attention.kernel = torch.compiler.disable(attention.kernel)
+        self._choose_kernels()
         self.loss: nn.Module = _Loss(self.model, self.memory)
         if self.config.compile:
             self.loss.compile()
@@ -80,37 +79,40 @@ class Trainer:
         self.model.zero_grad()
         total = torch.zeros((), device=self.device)
         for batch in batches:
-            later = isinstance(self.loss, DistributedDataParallel) and batch is not batches[-1]
-            with self.loss.no_sync() if later else nullcontext():  # type: ignore[operator]
+            inputs = {name: tensor for name, tensor in batch.items() if name != "place"}
+            with self._syncing_gradients(batch is batches[-1]):
                 with autocast(self.device, self.precision):
-                    inputs = {name: batch[name] for name in batch if name != "place"}
                     loss = self.loss(inputs) / len(batches)
                 self.scaler.scale(loss).backward()
             total += loss.detach()
         return total
 
     def step(self, batches: Sequence[dict[str, Tensor]], progress: float) -> Tensor:
-        """Returns the loss as a tensor: reading it would make a GPU wait."""
+        """Update the weights once. `progress` is the share of the run that is done.
+
+        Returns the loss as a tensor, since reading it would make a GPU wait.
+        """
         if self.model.stack.config.dropout:  # seeded anew, so a resumed run needs no random state
             seeds = np.random.SeedSequence([self.config.seed, self.ranks.rank, self.steps])
             torch.manual_seed(seeds.generate_state(1)[0])
         with fast_fp32():
             loss = self.gradients(batches)
             self._update(progress)
-        self.steps, self.place = self.steps + 1, batches[-1].get("place")
+        self.steps += 1
+        self.place = batches[-1].get("place")
         if self.result is not self.model:
-            with torch.no_grad():
-                average, latest = (list[Tensor](m.parameters()) for m in (self.result, self.model))
-                share = 1 / (1 + self.config.average * (self.steps - 1))
-                torch._foreach_lerp_(average, latest, share)
+            self._update_average()
         return loss
 
     def state(self) -> dict[str, Any]:
-        """Every rank must ask. It shares tensors with the trainer, so write it before a step."""
-        memory = self.memory and {
-            "inputs": {layer: x.cpu() for layer, x in self.memory.inputs.items()},
-            "marks": None if self.memory.time_pitch is None else self.memory.time_pitch.cpu(),
-        }
+        """All that `restore` needs. Every rank must call this.
+
+        It shares tensors with the trainer, so write it before the next step.
+        """
+        memory = None
+        if self.memory is not None:
+            on_cpu = self.memory.to(torch.device("cpu"))
+            memory = {"inputs": on_cpu.inputs, "marks": on_cpu.time_pitch}
         return {
             "steps": self.steps,
             "model": self.model.state_dict(),
@@ -129,20 +131,46 @@ class Trainer:
             optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
         if state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])
-        for own in state["ranks"][self.ranks.rank :][:1]:
-            self.place = own["place"]
-            if self.memory is not None:
-                inputs, marks = own["memory"]["inputs"], own["memory"]["marks"]
-                self.memory.inputs = {layer: x.to(self.device) for layer, x in inputs.items()}
-                self.memory.time_pitch = None if marks is None else marks.to(self.device)
+        if self.ranks.rank >= len(state["ranks"]):
+            return
+        own = state["ranks"][self.ranks.rank]
+        self.place = own["place"]
+        if self.memory is not None:  # changed in place, since `self.loss` holds it too
+            stored = Memory(own["memory"]["inputs"], own["memory"]["marks"]).to(self.device)
+            self.memory.inputs = stored.inputs
+            self.memory.time_pitch = stored.time_pitch
+
+    def _choose_kernels(self) -> None:
+        for attention in self.model.stack.attentions():
+            if self.config.fused_attention:
+                require(self.device.type == "cuda", "training.fused_attention needs a CUDA device")
+                require(find_spec("triton"), "training.fused_attention needs Triton")
+                from music_transformer.nn.kernels.fused import fused_attention
+
+                attention.kernel = fused_attention
+            if self.config.compile:  # the kernels are already tuned; compile what lies between
+                attention.kernel = torch.compiler.disable(attention.kernel)
+
+    def _syncing_gradients(self, wanted: bool) -> AbstractContextManager[None]:
+        """Ranks need to average their gradients only after the last batch of a step."""
+        if isinstance(self.loss, DistributedDataParallel) and not wanted:
+            return self.loss.no_sync()
+        return nullcontext()
+
+    @torch.no_grad()
+    def _update_average(self) -> None:
+        average: list[Tensor] = list(self.result.parameters())
+        latest: list[Tensor] = list(self.model.parameters())
+        share_of_latest = 1 / (1 + self.config.average * (self.steps - 1))
+        torch._foreach_lerp_(average, latest, share_of_latest)
 
     def _update(self, progress: float) -> None:
+        """Clip the gradients, and take each optimiser's step at the scheduled rate."""
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
         parameters = list(self.model.parameters())
-        norm = nn.utils.get_total_norm(
-            [p.grad for p in parameters if p.grad is not None], foreach=True
-        )
+        gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+        norm = nn.utils.get_total_norm(gradients, foreach=True)
         # An fp16 overflow in one optimiser's gradients must zero the other's, not infect them.
         norm = norm.nan_to_num(nan=torch.inf, posinf=torch.inf)
         nn.utils.clip_grads_with_norm_(parameters, self.config.clip, norm, foreach=True)
