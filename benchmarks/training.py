@@ -13,7 +13,7 @@ from music_transformer.config import Config, DataConfig, TokenizerConfig
 from music_transformer.datasets.batches import Batches
 from music_transformer.datasets.packing import open_corpus
 from music_transformer.hardware import autocast, choose_precision, fast_fp32, keep_freed_memory
-from music_transformer.training.feed import feed
+from music_transformer.training.loader import load_batches
 from music_transformer.training.ranks import Ranks
 from music_transformer.training.trainer import Trainer
 
@@ -86,7 +86,7 @@ def loop(maestro: Path | None) -> Iterator[Row]:
 
     def stepper(config: Config) -> Callable[[], object]:
         trainer = Trainer(config, CPU, Ranks())
-        source = feed(Batches(config, corpus, corpus.split(0)[0], [0]), CPU)
+        source = load_batches(Batches(config, corpus, corpus.split(0)[0], [0]), CPU)
         return lambda: trainer.step([next(source)], 0.1)
 
     for width in WIDTHS:

@@ -57,7 +57,7 @@ class Trainer:
         torch.manual_seed(self.config.seed)
         self.model = _new_model(config)
         if start is not None:
-            start.begin(self.model)
+            start.initialise(self.model)
         self.model.to(device)
         self.result = deepcopy(self.model) if self.config.average else self.model
         self.optimizers = make_optimizers(self.model, self.config, self.precision)

@@ -19,7 +19,7 @@ from music_transformer.hardware import choose_precision
 from music_transformer.nn import MusicTransformer
 from music_transformer.tokens.given import Given
 from music_transformer.tokens.given_state import GivenState
-from music_transformer.training.feed import feed
+from music_transformer.training.loader import load_batches
 from music_transformer.training.loop import train
 from music_transformer.training.optimizer import Muon, make_optimizers, orthogonalised, rate_share
 from music_transformer.training.ranks import Ranks
@@ -44,7 +44,7 @@ def reports(songs, device=CPU, **training):
 
 def batches_of(songs, config, rank, count):
     corpus = open_corpus(config.data, config.tokenizer, songs)
-    return list(islice(feed(Batches(config, corpus, range(5), (0, rank)), CPU), count))
+    return list(islice(load_batches(Batches(config, corpus, range(5), (0, rank)), CPU), count))
 
 
 def gradients_of_one_process(config, batches):
@@ -61,7 +61,7 @@ def joined(batches):
 
 def assert_learns(found):
     losses = [report.validation_loss for report in found if report.validation_loss]
-    assert found[-1].course.step == 60 and len(losses) >= 3 and losses[-1] < min(losses[0], 3.5)
+    assert found[-1].state.step == 60 and len(losses) >= 3 and losses[-1] < min(losses[0], 3.5)
     kept = [report.checkpoint for report in found if report.checkpoint][-1]
     assert kept.facts["validation_loss"] == min(losses)
 

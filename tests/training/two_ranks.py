@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 
 from music_transformer.datasets.batches import Batches
 from music_transformer.datasets.packing import open_corpus
-from music_transformer.training.feed import feed
+from music_transformer.training.loader import load_batches
 from music_transformer.training.ranks import join_ranks
 from music_transformer.training.trainer import Trainer
 
@@ -21,7 +21,7 @@ with join_ranks(cpu) as ranks:
     torch.manual_seed(0)
     shaken(trainer.model)
     trainer.gradients(
-        list(islice(feed(Batches(config, corpus, range(5), (0, ranks.rank)), cpu), 2))
+        list(islice(load_batches(Batches(config, corpus, range(5), (0, ranks.rank)), cpu), 2))
     )
     gradients = {name: p.grad.clone() for name, p in trainer.model.named_parameters()}
     save_file(gradients, Path(sys.argv[2], f"{ranks.rank}.safetensors"))
