@@ -10,7 +10,7 @@ from music_transformer.storage import cache_folder
 @dataclass(frozen=True)
 class Download:
     address: str
-    sha256: str
+    sha256: str | None  # None where the authors publish none
 
 
 _GITHUB = "https://github.com"
@@ -27,6 +27,7 @@ DOWNLOADS = {
         f"{_GITHUB}/music-x-lab/POP909-Dataset/raw/d83e6edba6872a704f5d3b8b32f5cb540088dae6/POP909.zip",
         "32cedcc22585eff9c090791941a0c4e5e6372daa2a11f7b04bd038f941ac32c6",
     ),
+    "lakh": Download("http://hog.ee.columbia.edu/craffel/lmd/clean_midi.tar.gz", None),
 }
 
 
@@ -36,7 +37,7 @@ def fetch(name: str) -> Path:
 
     download, folder = DOWNLOADS[name], cache_folder("downloads")
     path = folder / download.address.rpartition("/")[2]
-    if path.exists() and pooch.file_hash(str(path)) != download.sha256:
+    if download.sha256 and path.exists() and pooch.file_hash(str(path)) != download.sha256:
         raise MusicTransformerError(
             f"{path} does not match its checksum: delete it, or give it as --data"
         )

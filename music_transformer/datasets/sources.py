@@ -1,4 +1,4 @@
-"""Where pieces come from: a user's folder, music21's chorales, MAESTRO, JSB or POP909."""
+"""Where pieces come from: a user's folder, music21's chorales, or a data set by its name."""
 
 import csv
 import io
@@ -14,6 +14,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from music_transformer.config import require
+from music_transformer.datasets import lakh
 from music_transformer.datasets.downloads import fetch
 from music_transformer.datasets.files import File, files_under
 from music_transformer.errors import MusicTransformerError
@@ -40,13 +41,14 @@ class Entry:
 
 def list_pieces(name: str, path: Path | None, test: bool = False) -> list[Entry]:
     """The pieces of a data set. An official test split is listed only if asked for, and alone."""
-    require(not test or name not in ("folder", "bach"), f"data={name} has no test split")
+    require(not test or name not in ("folder", "bach", "lakh"), f"data={name} has no test split")
     if name == "bach":
         require(path is None, "data=bach is read from the music21 package, so it takes no --data")
         return _bach()
     require(path or name != "folder", "there is no data: give --data, or name a set with data=")
     path = path or fetch(name)
-    entries = {"folder": _folder, "maestro": _maestro, "jsb": _jsb, "pop909": _pop909}[name](path)
+    sets = {"folder": _folder, "maestro": _maestro, "jsb": _jsb, "pop909": _pop909, "lakh": _lakh}
+    entries = sets[name](path)
     return [entry for entry in entries if (entry.split == "test") == test]
 
 
@@ -125,6 +127,10 @@ def _pop909(path: Path) -> list[Entry]:
             entries.append(_entry(file, ("train", "validation", "test")[part]))
     require(entries, f"{path}: no songs of POP909, such as 001.mid")
     return entries
+
+
+def _lakh(path: Path) -> list[Entry]:
+    return [_entry(file, split) for file, split in lakh.split_files(path)]
 
 
 def _bach() -> list[Entry]:
