@@ -15,6 +15,7 @@ from music_transformer.config import require
 from music_transformer.errors import MusicTransformerError
 from music_transformer.midi import events as midi
 from music_transformer.midi.events import MidiFile, make_events
+from music_transformer.midi.playback import playback_events
 from music_transformer.midi.reading import open_data
 from music_transformer.render.excerpts import excerpt
 
@@ -34,8 +35,8 @@ _SECTION_MS, _LEAD_IN_MS, _CROSSFADE_MS = 160_000, 9_600, 100
 def require_renderer() -> None:
     require(
         find_spec("midirenderer"),
-        "audio needs midirenderer, which has no ready build for this system: "
-        "with Rust installed, pip install midirenderer",
+        "audio needs midirenderer, which is not installed: "
+        "pip install midirenderer (on ARM Linux it needs glibc 2.34)",
     )
 
 
@@ -130,11 +131,6 @@ def _timed_events(data: bytes, start: float, stop: float) -> tuple[list[np.ndarr
         )
         tables.append(np.concatenate([timed, *silence]))
     return tables, last + _TAIL_MS
-
-
-def playback_events(file: MidiFile) -> list[np.ndarray]:
-    events = file.events[file.events["status"] < midi.SYSEX]
-    return [events[np.argsort(events["tick"], kind="stable")]]
 
 
 def _sections(font: bytes, tables: list[np.ndarray], length_ms: int) -> Iterator[np.ndarray]:

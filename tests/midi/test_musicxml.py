@@ -17,6 +17,7 @@ SAVED = Path(__file__).with_name("scores")
 TIME = "<time><beats>{}</beats><beat-type>{}</beat-type></time>"
 OPEN = '<barline location="left"><repeat direction="forward"/></barline>'
 CLOSE = '<barline><repeat direction="backward"/></barline>'
+EARLIER = '<offset sound="yes">-1</offset></direction>'
 TIE, TIED = '<tie type="start"/>', '<tie type="stop"/>'
 
 
@@ -151,15 +152,23 @@ def test_the_pedal_holds_each_bar_and_no_longer():
     assert saved("pedal").release.tolist() == pytest.approx([2] * 4 + [4] * 4)
 
 
+def test_the_end_of_a_pedal_line_lifts_the_pedal_that_began_it():
+    press, lift = (direction(f'<pedal type="{kind}"/>') for kind in ("sostenuto", "stop"))
+    piece = played(note("C", 2) + press.replace("</direction>", EARLIER) + note("D", 2), lift + E)
+    assert piece.release.tolist() == pytest.approx([2, 2, 4])
+
+
 def test_a_part_without_a_program_goes_by_its_name():
     names = "Clarinet in Bb 2", "Violin II", "Alto", "Bass", "Part 1"
     assert [part.program for part in played(C, names=names).parts] == [71, 40, 52, 52, 0]
 
 
-def test_a_large_score_has_no_drums():
+def test_a_large_score_has_no_drums_and_no_shared_channel():
     names = ["Flute"] * 10 + ["Oboe"] * 10
     piece = played(C, names=names)
     assert not piece.is_drum.any()
+    assert len({(part.port, part.channel) for part in piece.parts}) == 20
+    assert [part.program for part in piece.parts] == [73] * 10 + [68] * 10
 
 
 def test_ties_join_notes_but_a_stray_one_holds_nothing():

@@ -1,4 +1,5 @@
 import io
+import struct
 import sys
 import wave
 
@@ -43,6 +44,28 @@ def test_a_soundfont_that_is_cut_short_and_a_long_song_are_refused(tmp_path):
         render(CLEAN.read_bytes(), tmp_path / "half.sf2")
     with pytest.raises(MusicTransformerError, match="too long for audio"):
         render(midi_bytes(*note(60, 4_000_000, 4_000_100)))
+
+
+def test_a_gs_drum_part_sounds_as_drums():
+    rhythm_on_11 = bytes.fromhex("f0 0a 41 10 42 12 40 1a 15 02 0f f7")
+    hit = "00 9{0} 26 64 60 8{0} 26 00 00 ff 2f 00"
+    on_11 = of_tracks(b"\0" + rhythm_on_11 + bytes.fromhex(hit.format("a")))
+    assert np.array_equal(heard(on_11)[0], heard(of_tracks(bytes.fromhex(hit.format("9"))))[0])
+
+
+def test_the_sounds_of_two_ports_are_added():
+    def kit(port, key):
+        return bytes([0, 0xFF, 0x21, 1, port, 0, 0x99, key, 100, 96, 0x89, key, 0, 0, 0xFF, 47, 0])
+
+    kick, snare = heard(of_tracks(kit(0, 36)))[0], heard(of_tracks(kit(0, 38)))[0]
+    both = heard(of_tracks(kit(0, 36), kit(1, 38)))[0]
+    weights, *_ = np.linalg.lstsq(np.column_stack([kick, snare]), both)
+    assert weights.min() > 0.2
+
+
+def of_tracks(*tracks):
+    header = struct.pack(">4sIHHH", b"MThd", 6, 1, len(tracks), 96)
+    return header + b"".join(struct.pack(">4sI", b"MTrk", len(track)) + track for track in tracks)
 
 
 def in_short_sections(monkeypatch):

@@ -25,7 +25,7 @@ from music_transformer.midi.musicxml.playing import (
 from music_transformer.midi.musicxml.repeats import playing_order
 from music_transformer.midi.musicxml.tracks import midi_file
 
-__all__ = ["SUFFIXES", "ChordSymbol", "chord_symbols", "read_musicxml", "to_midi"]
+__all__ = ["SUFFIXES", "ChordSymbol", "chord_symbols", "read_musicxml"]
 
 SUFFIXES = (".musicxml", ".mxl", ".xml")
 
@@ -49,7 +49,3 @@ def read_musicxml(data: bytes, plain: bool = False) -> MidiFile:
     for part in parts:
         set_velocities(part, bars)
     return midi_file(parts, bars, order)
-
-
-def to_midi(data: bytes, suffix: str) -> bytes:
-    return read_musicxml(data).to_bytes()

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
 from music_transformer.errors import MusicTransformerError
+from music_transformer.midi.events import DRUM_CHANNEL, PAN, VOLUME
 from music_transformer.midi.instruments import instrument_named
 
-_VOLUME, _PAN = 7, 10
 _PIANO, _CHOIR, _SNARE = 0, 52, 38
 _HIGH_VOICES = re.compile(r"(mezzo.?)?soprano?|(contr)?alto?|tenore?", re.IGNORECASE)
 _LOW_VOICES = re.compile(r"bass[eo]?|bariton[eo]?", re.IGNORECASE)
@@ -66,7 +66,8 @@ def instruments_of(entry: Element, with_singers: bool) -> dict[str, Instrument]:
         if program is None:
             program = _program_named(own_names, with_singers)
         drum_key = midi_number(midi, "midi-unpitched") or _drum_named(own_names)
-        instruments[key] = Instrument(program, drum_key, midi_number(midi, "midi-channel") == 9)
+        on_drum_channel = midi_number(midi, "midi-channel") == DRUM_CHANNEL
+        instruments[key] = Instrument(program, drum_key, on_drum_channel)
     return instruments
 
 
@@ -74,9 +75,9 @@ def controllers_of(entry: Element) -> dict[int, int]:
     """MusicXML gives the volume in per cent, and the pan in degrees."""
     values = {}
     if volume := entry.findtext("midi-instrument/volume", "").strip():
-        values[_VOLUME] = float(volume) * 1.27
+        values[VOLUME] = float(volume) * 1.27
     if pan := entry.findtext("midi-instrument/pan", "").strip():
-        values[_PAN] = 64 + float(pan) * 64 / 90
+        values[PAN] = 64 + float(pan) * 64 / 90
     return {number: min(max(round(value), 0), 127) for number, value in values.items()}
 
 
@@ -87,7 +88,7 @@ def midi_number(element: Element, path: str) -> int | None:
 
 
 def _plain(name: str) -> str:
-    """ "Clarinet in Bb" and "Clarinet II" are a clarinet."""
+    """Without a key or a number: "Clarinet in Bb" and "Clarinet II" are a clarinet."""
     return _KEY_OR_NUMBER.sub("", name[:100]).strip().casefold()
 
 

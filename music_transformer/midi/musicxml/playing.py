@@ -12,6 +12,7 @@ MAX_EVENTS = 500_000
 MAX_QUARTERS = 200_000
 _GRACE = QUARTER // 12
 _LONGEST_TIE_GAP = 2 * QUARTER  # the notes of a broken chord are tied across the ones between
+_MOST_OPEN_TIES = 16  # on one pitch: the oldest is forgotten
 _SAME_MUSIC = 0.8  # of a tablature's notes are also on the staff that it doubles
 
 
@@ -147,6 +148,8 @@ def _join_ties(notes: list[Note]) -> list[Note]:
         open_ties.pop(note.voice, None)
         if note.starts_tie:
             open_ties[note.voice] = sounding
+        if len(open_ties) > _MOST_OPEN_TIES:
+            del open_ties[next(iter(open_ties))]
     return joined
 
 

@@ -1,5 +1,6 @@
 """The order in which bars are played: repeats, endings, da capo, dal segno, coda and fine."""
 
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
 
 from music_transformer.errors import MusicTransformerError
@@ -35,7 +36,9 @@ def playing_order(bars: list[Bar]) -> list[int]:
     """
     roles = _roles(bars)
     jumps = _jumps(bars)
-    to_coda = _coda_exits(bars)
+    codas = [index for index, bar in enumerate(bars) if "coda" in bar.signs]
+    to_coda = _coda_exits(bars, codas)
+    closings = [index for index, role in enumerate(roles) if role.closes]
     order: list[int] = []
     index, coda, has_jumped = 0, None, False
     for _ in range(MAX_BARS + 1):
@@ -49,36 +52,34 @@ def playing_order(bars: list[Bar]) -> list[int]:
         repeat = role.closes
         if repeat and repeat.turn < repeat.turns:
             repeat.turn += 1
-            _restart_inner_repeats(repeat, roles[repeat.first : index])
+            _restart([inner for inner in roles[repeat.first : index] if inner.closes is not repeat])
             index = repeat.first
         elif has_jumped and "fine" in bars[index].signs and index not in jumps:
             return order
         elif coda is not None and index in to_coda:
             index, coda = coda, None
-        elif index in jumps and _is_last_pass(index, roles):
+        elif index in jumps and _is_last_pass(index, roles, closings):
             target = jumps.pop(index)
-            for bar, passed in zip(bars[target : index + 1], roles[target:], strict=False):
-                if passed.closes and "after-jump" in bar.signs:
-                    passed.closes.turn = 1
-            coda = next((i for i in range(index + 1, len(bars)) if "coda" in bars[i].signs), None)
+            replayed = range(target, index + 1)
+            _restart([roles[each] for each in replayed if "after-jump" in bars[each].signs])
+            coda = codas[bisect_right(codas, index)] if codas and codas[-1] > index else None
             index, has_jumped = target, True
         else:
             index += 1
     raise MusicTransformerError(f"too long: with its repeats, it has over {MAX_BARS:,} bars")
 
 
-def _restart_inner_repeats(outer: _Repeat, roles: list[_Role]) -> None:
+def _restart(roles: list[_Role]) -> None:
     for role in roles:
-        if role.closes and role.closes is not outer:
+        if role.closes:
             role.closes.turn = 1
 
 
-def _is_last_pass(index: int, roles: list[_Role]) -> bool:
+def _is_last_pass(index: int, roles: list[_Role], closings: list[int]) -> bool:
     """A jump inside a repeated passage waits for the last pass, unless an ending holds it."""
-    if roles[index].ending_of:
+    if roles[index].ending_of or not closings or closings[-1] < index:
         return True
-    closing = (roles[later].closes for later in range(index, len(roles)))
-    repeat = next((each for each in closing if each), None)
+    repeat = roles[closings[bisect_left(closings, index)]].closes
     return repeat is None or repeat.first > index or repeat.turn >= repeat.turns
 
 
@@ -162,8 +163,7 @@ def _jumps(bars: list[Bar]) -> dict[int, int]:
     return jumps
 
 
-def _coda_exits(bars: list[Bar]) -> set[int]:
+def _coda_exits(bars: list[Bar], codas: list[int]) -> set[int]:
     """The bars after which the coda follows. Of two bare coda signs, the first is the exit."""
     exits = {index for index, bar in enumerate(bars) if "tocoda" in bar.signs}
-    signs = [index for index, bar in enumerate(bars) if "coda" in bar.signs]
-    return exits or {index - 1 for index in signs[:-1]}
+    return exits or {index - 1 for index in codas[:-1]}

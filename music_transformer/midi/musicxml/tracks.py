@@ -15,8 +15,8 @@ from music_transformer.midi.musicxml.playing import played_notes
 from music_transformer.midi.musicxml.score import QUARTER, Bar, Mark, Note, Part
 from music_transformer.midi.piece import DRUMS
 
-_PORT, _KEY = 0x21, 0x59  # types of meta event
-_PEDALS = {"sustain": 64, "sostenuto": 66, "soft": 67}
+_KEY = 0x59  # the type of the meta event
+_PEDALS = {"sustain": midi.SUSTAIN, "sostenuto": midi.SOSTENUTO, "soft": midi.SOFT_PEDAL}
 _CHANNELS = [channel for channel in range(16) if channel != midi.DRUM_CHANNEL]
 _MOST_PARTS = 128 * len(_CHANNELS)
 _KEYBOARDS = range(24)  # General MIDI's pianos, mallets and organs
@@ -155,7 +155,7 @@ def _new_track(events: _Events, name: str, port: int) -> int:
     if name:
         events.add_meta(0, events.last_track, midi.TRACK_NAME, name.encode())
     if port:
-        events.add_meta(0, events.last_track, _PORT, bytes([port]))
+        events.add_meta(0, events.last_track, midi.PORT, bytes([port]))
     return events.last_track
 
 
