@@ -139,5 +139,3 @@ class Checkpoint:
                     f"the model to start from has another shape, at {name}: leave its size as it is"
                 )
             target.copy_(torch.tensor(weights))
-
-    begin = initialise  # its former name

@@ -165,7 +165,7 @@ class TokenizerConfig(Settings):
 class DataConfig(Settings):
     prefix = "data."
 
-    name: Literal["folder", "bach", "maestro", "jsb", "pop909"] = "folder"
+    name: Literal["folder", "bach", "maestro", "jsb", "pop909", "lakh"] = "folder"
     test: bool = False
     validation_share: float = within(0.1, 0, 0.5)
     transpose: int = within(3, 0, 12)

@@ -129,7 +129,10 @@ def _summary(args: Namespace, result: Composition) -> str:
         return "the melody, with an accompaniment on a new track"
     if args.infill:
         return "rewritten from {:g} s to {:g} s".format(*args.infill)
-    length = f"{args.bars} bars" if args.bars else f"{args.seconds or DEFAULT_SECONDS:g} s"
+    if args.bars:
+        length = "1 bar" if args.bars == 1 else f"{args.bars} bars"
+    else:
+        length = f"{args.seconds or DEFAULT_SECONDS:g} s"
     return f"{length} of new music from {result.join:.1f} s"
 
 

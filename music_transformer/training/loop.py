@@ -35,11 +35,6 @@ class Report:
     checkpoint: Checkpoint | None = None  # the best weights; before any validation, the latest
     trainer_state: dict[str, Any] | None = None  # when it is time to save it
 
-    @property
-    def course(self) -> TrainState:
-        """The former name of `state`."""
-        return self.state
-
 
 def train(
     config: Config,
