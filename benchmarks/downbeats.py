@@ -84,7 +84,7 @@ def main() -> None:
     pop = list(pop909_songs(args.pop909, args.annotations, range(810, 860)))
     report_downbeats("POP909", pop)
     report_downbeats(
-        "  where the bass bears out the annotation", filter(bass_falls_on_downbeats, pop)
+        "  where the bass agrees with the labels", filter(bass_falls_on_downbeats, pop)
     )
     report_downbeats("  without a click", (s.without_click(DRIFT, JITTER, rng) for s in pop))
 

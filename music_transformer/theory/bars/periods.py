@@ -45,7 +45,7 @@ def rhythm_windows(starts: np.ndarray, accents: Features) -> Features:
     """The onsets of several layers of the music, each as (windows, frames)."""
     layers = {
         "all": accents["note"] + accents["kick"] + accents["snare"] + accents["other drum"] / 2,
-        "long": np.square(accents["gap after"] + accents["ringing"]),
+        "long": accents["gap after"] + accents["ringing"],
         "low": np.square(accents["bass"]) + accents["kick"],
         "snare": accents["snare"],
     }
@@ -53,13 +53,11 @@ def rhythm_windows(starts: np.ndarray, accents: Features) -> Features:
     frame = position.astype(np.int64)
     frames = frame.max() + WINDOW // 2 + 1
     windows = {}
-    for name, weight in layers.items():
+    for name, strength in layers.items():
         # An onset is shared between two frames, which keeps its time exact.
-        strength = np.sqrt(weight) if name == "long" else weight
         later = strength * (position - frame)
-        onsets = np.bincount(frame, strength - later, frames) + np.bincount(
-            frame + 1, later, frames
-        )
+        onsets = np.bincount(frame, strength - later, frames)
+        onsets += np.bincount(frame + 1, later, frames)
         windows[name] = sliding_window_view(np.log1p(onsets).astype(np.float32), WINDOW)[::HOP]
     return windows
 

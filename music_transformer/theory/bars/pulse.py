@@ -4,7 +4,7 @@ Three steps, each finer than the last: the beat's length, then its phase, then a
 through the notes themselves.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,12 +21,12 @@ from music_transformer.theory.bars.beats import (
 )
 from music_transformer.theory.bars.metre import SAME_TEMPO, Metre
 from music_transformer.theory.bars.periods import PERIODS, Expected, beat_periods, viterbi
+from music_transformer.theory.bars.smoothing import smooth_beats
 
 BINS = 48  # to a beat
 PHASE_BLUR = 0.04  # beats
 PHASE_CHANGE_COST = 0.02  # for a move by one bin from one beat to the next; it grows as the square
 DRIFT = 0.003  # the share by which a beat's length usually differs from the last one's
-PREVAILING_BEATS = 32
 TICKS_PER_QUARTER = 480
 
 
@@ -64,9 +64,7 @@ def find_pulse(
         on_grid = steadiness["on the grid"] > least_coherence(len(chord_starts(piece)))
         if not (near and on_grid):
             beats = piece.start.min() + given_period * np.arange(2)
-    beats = beats[
-        : beats.searchsorted(piece.start.max()) + 2
-    ]  # the rest is at the prevailing pulse
+    beats = beats[: beats.searchsorted(piece.start.max()) + 2]  # without the spare ones
     return Pulse(clock_of(beats, quarters_per_beat), steadiness)
 
 
@@ -90,26 +88,27 @@ def positions_among(beats: np.ndarray, seconds: np.ndarray) -> np.ndarray:
 
 def clock_of(beats: np.ndarray, quarters_per_beat: float = 1.0) -> TempoMap:
     """The tempo map that has these beats. Past the last, it keeps the prevailing pulse."""
-    periods = np.diff(beats)
-    periods = np.append(periods, np.median(periods[-PREVAILING_BEATS:]))
+    periods = np.pad(np.diff(beats), (0, 1), mode="edge")
     ticks_per_beat = TICKS_PER_QUARTER * quarters_per_beat
     ticks = np.arange(len(beats), dtype=float) * ticks_per_beat
-    return TempoMap(ticks, beats, periods / ticks_per_beat, TICKS_PER_QUARTER)
+    clock = TempoMap(ticks, beats, periods / ticks_per_beat, TICKS_PER_QUARTER)
+    prevailing = clock.prevailing_quarter_length(int(ticks[-1])) / TICKS_PER_QUARTER
+    return replace(clock, tick_length=np.append(clock.tick_length[:-1], prevailing))
 
 
 def _steadiness(piece: Piece, beats: np.ndarray) -> Features:
     """Beats can be bent to fit any notes. A steady pulse fits them without much bending."""
-    onsets = positions_among(beats, chord_starts(piece))
-    log_periods = np.log(np.diff(beats))[onsets.astype(np.int64).clip(max=len(beats) - 2)]
-    bends = np.abs(np.diff(np.log(np.diff(beats))))
-    wander = np.abs(log_periods - np.median(log_periods))
     # The grid is judged on beats that are too stiff to follow single notes.
-    stiff = _smooth_curve(np.arange(len(beats)), beats, np.ones(len(beats)), 30.0, beats)
+    stiff = smooth_beats(np.arange(len(beats)), beats, np.ones(len(beats)), 30.0, beats)
+    onsets = positions_among(stiff, chord_starts(piece))
+    on_grid = max(coherence(onsets).real[:-1].max(), 0)  # twelfths are too fine to be played
+    log_periods = np.log(np.diff(beats))
+    at_onsets = log_periods[onsets.astype(np.int64).clip(max=len(log_periods) - 1)]
     evidence = {
-        "on the grid": coherence(positions_among(stiff, chord_starts(piece))).real[:-1].max(),
-        "bends": np.log(np.mean(bends) + 0.002),
-        "wanders": np.log(np.mean(wander) + 0.01),
-        "few notes": 10 / np.sqrt(len(onsets)),
+        "on the grid": on_grid,
+        "could be chance": np.exp(-len(onsets) * on_grid**2 / 16),
+        "bends": np.log(np.mean(np.abs(np.diff(log_periods))) + 0.002),
+        "wanders": np.log(np.mean(np.abs(at_onsets - np.median(at_onsets))) + 0.01),
         "band": piece.is_band,
         "drums": piece.is_drum.any(),
         "constant": 1,
@@ -136,7 +135,14 @@ def _constant_period(starts: np.ndarray, about: float) -> float | None:
     steps = np.round(steps_per_beat)
     near = np.isin(steps, (1, 2, 3, 4, 6)) & (np.abs(steps_per_beat - steps) < 0.02 * steps)
     peak = np.argmax(coherences * near)
-    return about * steps[peak] / steps_per_beat[peak] if coherences[peak] > 0.8 else None
+    if coherences[peak] < 0.8:
+        return None
+    # A peak survives a ritardando, or a short passage at another tempo.
+    period = about * steps[peak] / steps_per_beat[peak]
+    _, late = best_grid(starts / period)
+    positions = np.unique(starts.round(3)) / period - late
+    passages = np.array_split(positions, max(len(positions) // 12, 1))
+    return period if all(coherence(each).real.max() > 0.6 for each in passages) else None
 
 
 def _in_phase(beats: np.ndarray, starts: np.ndarray, strength: np.ndarray) -> np.ndarray:
@@ -186,9 +192,9 @@ def _fitted_to_notes(beats: np.ndarray, starts: np.ndarray) -> np.ndarray:
         misses = (positions - places) * period
         spread = 1.5 * np.median(np.abs(misses)) + 2e-4
         # Notes far from the grid, such as a triplet among sixteenths, have no say.
-        weights = np.square(np.clip(1 - np.square(misses / (4 * spread)), 0, 1))
+        weights = np.square(np.clip(1 - np.square(misses / max(4 * spread, 0.01)), 0, 1))
         stiffness = np.square(spread / (DRIFT * period))
-        beats = _smooth_curve(places, starts, weights, stiffness, beats)
+        beats = smooth_beats(places, starts, weights, stiffness, beats)
 
     if np.ptp(places[weights > 0]) > 0:
         line = np.polyfit(places, starts, 1, w=np.sqrt(weights))
@@ -196,54 +202,3 @@ def _fitted_to_notes(beats: np.ndarray, starts: np.ndarray) -> np.ndarray:
         if np.sqrt(np.average(np.square(misses), weights=weights)) < 1.3 * spread + 5e-4:
             return np.polyval(line, np.arange(len(beats)))  # one tempo explains it all
     return beats
-
-
-def _smooth_curve(
-    places: np.ndarray,
-    seconds: np.ndarray,
-    weights: np.ndarray,
-    stiffness: float,
-    rough: np.ndarray,
-) -> np.ndarray:
-    """Penalised least squares (a Whittaker smoother): beats that pass near (places, seconds).
-
-    `stiffness` weighs the squared changes of a beat's length. The `rough` beats pull very lightly,
-    which settles the answer where there are no notes.
-    """
-    count = len(rough)
-    beat = np.minimum(places.astype(np.int64), count - 2)
-    right = places - beat
-    left = 1 - right
-
-    def summed(on_left: np.ndarray, on_right: np.ndarray) -> np.ndarray:
-        sums = np.bincount(beat, weights * on_left, count)
-        return sums + np.bincount(beat + 1, weights * on_right, count)
-
-    pull = 1e-6 * stiffness
-    bends = np.full(count - 2, stiffness)
-    diagonal = summed(left * left, right * right) + np.convolve(bends, [1, 4, 1]) + pull
-    next_to_it = summed(left * right, 0 * right) + np.convolve(bends, [-2, -2, 0])
-    outermost = np.convolve(bends, [1, 0, 0])
-    target = summed(left * seconds, right * seconds) + pull * rough
-    return _solve_banded(diagonal, next_to_it, outermost, target)
-
-
-def _solve_banded(*columns: np.ndarray) -> np.ndarray:
-    """Solve a symmetric system of five diagonals, given the upper three and the right-hand side.
-
-    SciPy has this, but takes ten times as long to import as finding the bars takes.
-    """
-    diagonal, first, second, target = ([*column.tolist(), 0.0, 0.0] for column in columns)
-    count = len(columns[0])
-    for row in range(count):
-        near, far = first[row] / diagonal[row], second[row] / diagonal[row]
-        diagonal[row + 1] -= near * first[row]
-        first[row + 1] -= near * second[row]
-        diagonal[row + 2] -= far * second[row]
-        target[row + 1] -= near * target[row]
-        target[row + 2] -= far * target[row]
-    solution = [0.0] * (count + 2)
-    for row in reversed(range(count)):
-        known = first[row] * solution[row + 1] + second[row] * solution[row + 2]
-        solution[row] = (target[row] - known) / diagonal[row]
-    return np.array(solution[:count])
