@@ -26,7 +26,7 @@ def lies_on_grid(piece: Piece) -> bool:
     """Whether the notes fall on the file's beats and their subdivisions."""
     means = coherence(piece.tempo.quarters(piece.start))
     as_written, with_offset = means.real.max(), np.abs(means).max()
-    return bool(as_written >= max(least_coherence(len(chord_starts(piece))), with_offset / 2))
+    return bool(as_written >= max(_coherence_needed(piece), with_offset / 2))
 
 
 def keeps_to_tempo_map(piece: Piece, accents: Features) -> bool:
@@ -34,16 +34,13 @@ def keeps_to_tempo_map(piece: Piece, accents: Features) -> bool:
     onsets = piece.tempo.quarters(chord_starts(piece))
     if len(onsets) < FEW_ONSETS:  # with a free choice of offset, a few notes fit by chance
         return lies_on_grid(piece)
-    means = coherence(piece.tempo.quarters(piece.start))
-    if np.abs(means).max() < least_coherence(len(onsets)):
+    if np.abs(coherence(piece.tempo.quarters(piece.start))).max() < _coherence_needed(piece):
         return False
-    periods_in_map = piece.tempo.tick_length * piece.tempo.ticks_per_quarter
-    if np.ptp(periods_in_map) > 0:
+    if np.ptp(piece.tempo.tick_length) > 0:
         return True
     if _slides_off_grid(onsets):
         return False
-    is_default = abs(periods_in_map[0] - DEFAULT_PERIOD) < 1e-6
-    return not (is_default and _repeats_at_another_tempo(piece, accents))
+    return not (_has_default_tempo(piece) and _repeats_at_another_tempo(piece, accents))
 
 
 def contradicts_bar_lines(notes: BeatNotes, bar_lines: np.ndarray) -> bool:
@@ -57,6 +54,17 @@ def contradicts_bar_lines(notes: BeatNotes, bar_lines: np.ndarray) -> bool:
     begins_on_bar_line = np.abs(bar_lines - first_note).min() < ON_THE_BEAT
     needed = DOWNBEAT_HEAD_START + (2.0 if begins_on_bar_line else 1.0) * moved.sum()
     return bool(gain > needed and moved.mean() > 0.2)
+
+
+def _has_default_tempo(piece: Piece) -> bool:
+    return np.allclose(piece.tempo.tick_length * piece.tempo.ticks_per_quarter, DEFAULT_PERIOD)
+
+
+def _coherence_needed(piece: Piece) -> float:
+    """Free playing is saved at the default tempo, and can fall in with it for a while."""
+    needed = least_coherence(len(chord_starts(piece)))
+    may_be_free = _has_default_tempo(piece) and not piece.is_band
+    return max(needed, 0.7) if may_be_free else needed
 
 
 def _slides_off_grid(onsets: np.ndarray) -> bool:
