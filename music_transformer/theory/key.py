@@ -70,7 +70,11 @@ def pitch_class_histogram(pitch: np.ndarray, weight: np.ndarray) -> np.ndarray:
 def estimate_key(piece: Piece) -> Key:
     """The one key that best fits a whole piece. Without pitched notes, that is C major."""
     notes = piece.pitched()
-    histogram = pitch_class_histogram(notes.pitch, notes.end - notes.start)
+    return best_key(pitch_class_histogram(notes.pitch, notes.end - notes.start))
+
+
+def best_key(histogram: np.ndarray) -> Key:
+    """For the weights of the 12 pitch classes."""
     fits = np.array([profile.fits(histogram) for profile in _MODES.values()])
     mode, tonic = divmod(int(fits.argmax()), 12)
     return Key(tonic, list(_MODES)[mode])

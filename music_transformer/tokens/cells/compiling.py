@@ -1,0 +1,39 @@
+"""Numba compiles this scheme's loops on their first use, and keeps them in the cache folder."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+
+from music_transformer.storage import cache_folder
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _folder() -> Path:
+    """Named after all of the scheme's source, since Numba notices changes to one file only."""
+    here = Path(__file__).parent
+    sources = [*sorted(here.rglob("*.py")), here.parents[1] / "theory" / "chords.py"]
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
+    return cache_folder("compiled") / digest.hexdigest()[:16]
+
+
+FOLDER = _folder()
+# These loops allocate nothing. Without the runtime that counts references, they are twice as fast.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def compiled(function: Function) -> Function:
+    """A function that Python calls."""
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(FOLDER)
+    try:
+        return numba.njit(function, cache=True, **_OPTIONS)
+    finally:
+        numba.config.CACHE_DIR = usual
+
+
+def inner(function: Function) -> Function:
+    """A function that only compiled ones call, which makes it quicker to compile."""
+    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
