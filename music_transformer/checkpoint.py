@@ -14,14 +14,14 @@ from safetensors.numpy import save
 from music_transformer.config import Config, require
 from music_transformer.errors import MusicTransformerError
 from music_transformer.storage import write_atomically
-from music_transformer.tokens import make_tokenizer
 
 if TYPE_CHECKING:
-    from music_transformer.nn import MusicTransformer
+    from music_transformer.nn import Decoder
 
 FORMAT = 2
 FILE = "model.safetensors"
 BUNDLED = Path(__file__).with_name("checkpoints")
+NON_COMMERCIAL = "piano", "partner"  # the bundled models that have learnt from MAESTRO
 
 _OUTPUT_LAYERS = "head.", "scores."
 _FEATURE_TABLES = "labels.", "scores."  # they gain rows when a tokenizer gains features
@@ -62,7 +62,7 @@ class Checkpoint:
     facts: Mapping[str, Any]
 
     @classmethod
-    def of(cls, model: "MusicTransformer", config: Config, **facts: Any) -> Self:
+    def of(cls, model: "Decoder", config: Config, **facts: Any) -> Self:
         weights = {name: t.detach().cpu().numpy().copy() for name, t in model.state_dict().items()}
         return cls(config, weights, facts)
 
@@ -109,23 +109,21 @@ class Checkpoint:
         """A hash of the network: its weights and its shape."""
         return _checksum(self.weights, json.dumps(asdict(self.config.model)))
 
-    def build(self) -> "MusicTransformer":
+    def build(self) -> "Decoder":
         """The model, in fp32 on the CPU, ready to evaluate."""
         import torch
 
-        from music_transformer.nn import MusicTransformer
+        from music_transformer.networks import new_network
 
         with torch.random.fork_rng(devices=[]):  # loading must not move the caller's generator
-            model = MusicTransformer(
-                self.config.model, make_tokenizer(self.config.tokenizer).layout
-            )
+            model = new_network(self.config)
         try:
             model.load_state_dict({name: torch.tensor(w) for name, w in self.weights.items()})
         except RuntimeError as error:
             raise MusicTransformerError("damaged checkpoint: its weights do not fit it") from error
         return model.eval()
 
-    def initialise(self, model: "MusicTransformer") -> None:
+    def initialise(self, model: "Decoder") -> None:
         """Copy these weights into a model. If it has more features, their rows start at zero."""
         import torch
 

@@ -142,19 +142,30 @@ class ModelConfig(Settings):
 class TokenizerConfig(Settings):
     prefix = "tokenizer."
 
-    name: Literal["performance", "chorale", "remi", "tsd", "midilike"] = "performance"
+    name: Literal["performance", "chorale", "cells", "remi", "tsd", "midilike"] = "performance"
     echo: bool = False
     given: bool = False
     bpe: int = within(0, 0, 30_000)
     merges: str = ""  # what BPE has learnt
 
     @property
-    def for_bands(self) -> bool:
+    def has_cells(self) -> bool:
+        return self.name == "cells"
+
+    @property
+    def is_miditok(self) -> bool:
         return self.name in ("remi", "tsd", "midilike")
+
+    @property
+    def for_bands(self) -> bool:
+        """Whether it keeps drums and instruments."""
+        return self.has_cells or self.is_miditok
 
     def check(self) -> None:
         merged = self.bpe or self.merges
-        require(self.for_bands or not merged, "tokenizer.bpe needs tokenizer=remi, tsd or midilike")
+        require(
+            self.is_miditok or not merged, "tokenizer.bpe needs tokenizer=remi, tsd or midilike"
+        )
         fits = self.name == "performance" and self.echo
         require(
             fits or not self.given, "tokenizer.given needs tokenizer=performance, with its echo"
@@ -206,6 +217,9 @@ class TrainingConfig(Settings):
     workers: int | None = within(None, 0)
 
 
+_ONLY_FOR_STREAMS = "model.positions", "model.note_state", "tokenizer.echo", "training.calibrate"
+
+
 @dataclass(frozen=True)
 class Config(Settings):
     """All that describes a training run."""
@@ -228,6 +242,10 @@ class Config(Settings):
             "tokenizer=chorale needs music on a grid, and data=maestro is played freely",
         )
         require(
+            not (self.tokenizer.has_cells and training.memory),
+            "training.memory needs a stream of tokens: cells reach back through their features",
+        )
+        require(
             training.memory or training.segment >= model.window,
             f"crops of training.segment={training.segment} tokens cannot train "
             f"model.window={model.window}: raise the first, or set training.memory=true",
@@ -244,7 +262,8 @@ class Config(Settings):
     def unused_settings(self) -> dict[str, str]:
         """The settings that have no effect beside the others, each with what it needs."""
         model, tokenizer = self.model, self.tokenizer
-        has_positions = model.positions != "none"
+        is_stream = not tokenizer.has_cells
+        has_positions = is_stream and model.positions != "none"
         needs = [
             ("model.gate_bias", model.gates, "model.gates=true"),
             ("model.relative_bias", model.attention == "relative", "model.attention=relative"),
@@ -252,6 +271,7 @@ class Config(Settings):
             ("model.encoder_layers", tokenizer.given, "tokenizer.given=true"),
             ("model.encoder_width", tokenizer.given, "tokenizer.given=true"),
             ("tokenizer.echo", model.note_state, "model.note_state=true"),
+            *((key, is_stream, "another tokenizer than cells") for key in _ONLY_FOR_STREAMS),
             ("data.flatten", tokenizer.name == "performance", "tokenizer=performance"),
             ("data.stretch", tokenizer.name != "chorale", "another tokenizer than chorale"),
             ("training.random_positions", has_positions, "model.positions"),

@@ -1,8 +1,7 @@
 # @package _global_
 # The bundled band.
 defaults:
-  - override /tokenizer: remi
-model: {layers: 4, width: 128, feed_forward: 512, window: 256}
-tokenizer: {echo: true}
+  - override /tokenizer: cells
+model: {layers: 4, window: 256, positions: none}
 data: {transpose: 6, stretch: 0.15}
-training: {segment: 512, batch_size: 4, accumulate: 2, weight_decay: 0.15}
+training: {batch_size: 4, accumulate: 3}

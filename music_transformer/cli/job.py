@@ -58,7 +58,9 @@ def new_job(overrides: Sequence[str], data: Path | None, start: Checkpoint | Non
         entries = list_pieces(source.name, data)
         bands = band_share(entries) if source.name == "folder" else 0.0
         if bands >= MIN_BAND_SHARE and not config.tokenizer.given:
-            suggested = TokenizerConfig("remi")
+            suggested = (
+                defaults.tokenizer if defaults.tokenizer.for_bands else TokenizerConfig("cells")
+            )
     if start is None:
         defaults = replace(defaults, tokenizer=suggested)
     tokenizer = choices.over(defaults).tokenizer

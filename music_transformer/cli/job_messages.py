@@ -35,7 +35,7 @@ def describe_data(job: Job) -> None:
     if job.band_share and not job.config.tokenizer.for_bands:
         say(
             f"About {job.band_share:.0%} of the pieces have drums or several instruments, and "
-            "will be heard as piano without drums: to keep them, use --from band or tokenizer=remi"
+            "will be heard as piano without drums: to keep them, use --from band or tokenizer=cells"
         )
     skipped = [] if is_bach else corpus.skipped
     for line in skipped[:_SKIPS_SHOWN]:

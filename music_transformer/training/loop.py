@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -16,6 +16,12 @@ from music_transformer.training.loader import load_batches
 from music_transformer.training.state import TrainState
 from music_transformer.training.trainer import Trainer
 from music_transformer.training.validation import Validation
+
+if TYPE_CHECKING:
+    from music_transformer.datasets.cells.batches import CellBatches
+    from music_transformer.training.cell_validation import CellValidation
+
+    AnyValidation = Validation | CellValidation
 
 _REPORT_SECONDS = 1.0
 _SAVE_SECONDS = 60.0
@@ -46,11 +52,21 @@ def train(
     """Train until the budget is spent, or any rank `should_stop`. Only rank 0 validates."""
     pieces, held_out = corpus.split(config.data.validation_share)
     require(pieces, "the data has no training pieces")
-    validation = Validation(config, corpus, held_out)
+    make_batches, make_validation = _for_scheme(config)
+    validation = make_validation(config, corpus, held_out)
     loop = _Loop(config, trainer, validation, replace(state or TrainState()), corpus.notes.sum())
-    batches = Batches(config, corpus, pieces, (config.training.seed, trainer.ranks.rank))
+    batches = make_batches(config, corpus, pieces, (config.training.seed, trainer.ranks.rank))
     with closing(load_batches(batches, trainer.device, trainer.place)) as loader:
         yield from loop.reports(loader, should_stop)
+
+
+def _for_scheme(config: Config) -> "tuple[type[Batches | CellBatches], type[AnyValidation]]":
+    if not config.tokenizer.has_cells:
+        return Batches, Validation
+    from music_transformer.datasets.cells.batches import CellBatches  # these import Numba
+    from music_transformer.training.cell_validation import CellValidation
+
+    return CellBatches, CellValidation
 
 
 class _Loop:
@@ -58,7 +74,7 @@ class _Loop:
         self,
         config: Config,
         trainer: Trainer,
-        validation: Validation,
+        validation: "AnyValidation",
         state: TrainState,
         notes: int,
     ) -> None:

@@ -8,7 +8,7 @@ import torch
 from music_transformer.config import Config, require
 from music_transformer.errors import MusicTransformerError
 from music_transformer.machine import memory_bytes
-from music_transformer.tokens import make_tokenizer
+from music_transformer.tokens import stream_tokenizer
 
 
 @contextmanager
@@ -40,7 +40,8 @@ def _batch_bytes(config: Config) -> int:
     """A lower bound: a batch's activations in 16 bits, and its logits."""
     model, training = config.model, config.training
     activations = 2 * model.layers * (8 * model.width + model.feed_forward)
-    logits = 24 * make_tokenizer(config.tokenizer).layout.vocabulary
+    tokenizer = config.tokenizer
+    logits = 0 if tokenizer.has_cells else 24 * stream_tokenizer(tokenizer).layout.vocabulary
     return training.batch_size * training.segment * (activations + logits)
 
 

@@ -14,8 +14,8 @@ from torch.nn.parallel import DistributedDataParallel
 from music_transformer.checkpoint import Checkpoint
 from music_transformer.config import Config, require
 from music_transformer.hardware import autocast, choose_precision, fast_fp32, keep_freed_memory
-from music_transformer.nn import Decoder, Memory, MusicTransformer
-from music_transformer.tokens import make_tokenizer
+from music_transformer.networks import new_network
+from music_transformer.nn import Decoder, Memory
 from music_transformer.training.optimizer import make_optimizers, rate_share
 from music_transformer.training.ranks import Ranks
 
@@ -35,10 +35,6 @@ class _Loss(nn.Module):
         return self.model.loss(batch, self.memory)
 
 
-def _new_model(config: Config) -> MusicTransformer:
-    return MusicTransformer(config.model, make_tokenizer(config.tokenizer).layout)
-
-
 class Trainer:
     """A model, fresh or begun from a checkpoint's weights, and all that its next step depends on.
 
@@ -55,7 +51,7 @@ class Trainer:
         if device.type == "cpu":
             keep_freed_memory()
         torch.manual_seed(self.config.seed)
-        self.model = _new_model(config)
+        self.model = new_network(config)
         if start is not None:
             start.initialise(self.model)
         self.model.to(device)

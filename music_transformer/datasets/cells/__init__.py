@@ -1,0 +1,1 @@
+"""Training examples for the band model."""
