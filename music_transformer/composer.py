@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
@@ -13,32 +14,47 @@ from music_transformer.checkpoint import Checkpoint
 from music_transformer.composition import Composition
 from music_transformer.config import Sampling, require
 from music_transformer.generation.calibration import random_chords
+from music_transformer.generation.directions import Directions
 from music_transformer.generation.runtime import ENGINES as ENGINES
 from music_transformer.generation.runtime import Runtime
 from music_transformer.generation.session import Session
+from music_transformer.generation.spans import Tracks, gap_of_bars, open_primer
 from music_transformer.generation.stream_writer import StreamWriter
-from music_transformer.generation.writer import Request, Writer, Written
-from music_transformer.midi.bars import seconds_of_bars
+from music_transformer.generation.writer import Length, Request, Writer, Written
 from music_transformer.midi.gap import Gap
-from music_transformer.midi.instruments import instrument_named
+from music_transformer.midi.instruments import parts_named
 from music_transformer.midi.piece import Piece
-from music_transformer.midi.reading import MAX_SECONDS, MidiSource
+from music_transformer.midi.reading import MidiSource
 from music_transformer.midi.splice import Primer
 from music_transformer.midi.tune import Tune
-from music_transformer.tokens import stream_tokenizer
+from music_transformer.theory.bars import find_bars
+from music_transformer.tokens import make_tokenizer, stream_tokenizer
 
 if TYPE_CHECKING:
-    from music_transformer.nn import MusicTransformer
+    from music_transformer.nn import Decoder
 
 Song: TypeAlias = "MidiSource | Composition"
 
 MAX_VARIATIONS = 64
 DEFAULT_SECONDS = 30
+AUTO = "auto"
 
 
-def model_for(piece: Piece | None) -> str:
-    """The bundled model that suits a primer."""
-    return "band" if piece is not None and piece.is_band else "piano"
+def model_for(piece: Piece | None, arranges: bool = False) -> str:
+    """The bundled model for a song: `band` if it has bars, and `piano` if it was played freely.
+
+    Only `band` `arranges`: it alone has instruments to choose from, and follows directions.
+    """
+    if arranges or (piece is not None and len(piece) and (piece.is_band or find_bars(piece))):
+        return "band"
+    return "piano"
+
+
+def _split(options: dict[str, Any]) -> tuple[Directions, dict[str, Any]]:
+    """The directions among some keyword arguments, and the others."""
+    names = {field.name for field in fields(Directions)}
+    directions = Directions(**{name: options[name] for name in names & options.keys()})
+    return directions, {name: value for name, value in options.items() if name not in names}
 
 
 def _source(song: Song) -> MidiSource:
@@ -49,10 +65,23 @@ def _check_seed(seed: int | None) -> None:
     require(seed is None or seed >= 0, f"the seed must be 0 or more, not {seed}")
 
 
+def _writer_for(checkpoint: Checkpoint, device: str, engine: str) -> tuple[Runtime, Writer]:
+    config = checkpoint.config
+    if not config.tokenizer.has_cells:
+        runtime = Runtime(checkpoint, device, engine, partial(random_chords, config))
+        return runtime, StreamWriter(stream_tokenizer(config.tokenizer), runtime.new_engine)
+    from music_transformer.generation.cells.calibration import random_steps  # these import Numba
+    from music_transformer.generation.cells.writer import CellWriter
+
+    runtime = Runtime(checkpoint, device, engine, random_steps)
+    return runtime, CellWriter(runtime)
+
+
 class Composer:
     """A trained model with its tokenizer. `Runtime` explains `device` and `engine`.
 
-    The methods that compose all take `seed`, `progress`, and the fields of `Sampling`.
+    The methods that compose all take `seed`, `progress`, and the fields of `Sampling` and of
+    `Directions`.
     """
 
     def __init__(
@@ -63,21 +92,22 @@ class Composer:
         self.device = device
         self.engine = engine
         self.name = name
+        self.tokenizer: Any = make_tokenizer(self.config.tokenizer)
         # Nothing that a composer holds may refer back to it. A cycle would keep a dropped one's
         # ONNX Runtime session alive, and a forked child that collects such a session hangs.
-        self.runtime = Runtime(checkpoint, device, engine, partial(random_chords, self.config))
-        self.tokenizer = stream_tokenizer(self.config.tokenizer)
-        self.writer: Writer = StreamWriter(self.tokenizer, self.runtime.new_engine)
-        self._partner: Composer | None = None
+        self.runtime, self.writer = _writer_for(checkpoint, device, engine)
+        self._others: dict[str, Composer] = {}  # the bundled models that it hands jobs to
 
     @classmethod
     def load(cls, name: str | Path = "piano", device: str = "cpu", engine: str = "auto") -> Self:
-        """`name` is a bundled model or a run's folder."""
-        shown = f"./{name}" if isinstance(name, Path) and str(name) == "piano" else str(name)
-        return cls(Checkpoint.load(name), device, engine, shown)
+        """`name` is a bundled model or a run's folder. "auto" takes the model that suits each song."""
+        shown = (
+            f"./{name}" if isinstance(name, Path) and str(name) in (AUTO, "piano") else str(name)
+        )
+        return cls(Checkpoint.load("band" if name == AUTO else name), device, engine, shown)
 
     @property
-    def model(self) -> "MusicTransformer":
+    def model(self) -> "Decoder":
         return self.runtime.model
 
     def continue_(
@@ -95,84 +125,141 @@ class Composer:
         bars: int | None = None,
         instruments: Sequence[str] = (),
         primer_seconds: float | None = None,
+        primer_bars: int | None = None,
         **options: Any,
     ) -> list[Composition]:
         """Several continuations in one batch, of `seconds` or `bars`, or else of 30 seconds."""
         require(seconds is None or bars is None, "give the length in seconds or in bars, not both")
         require(bars is None or 1 <= bars <= 10**6, f"bars must be from 1 to a million, not {bars}")
-        request = self._request(count, **options)
+        if seconds is not None:
+            require(seconds > 0, f"seconds must be more than 0, not {seconds:g}")
+        length = Length(DEFAULT_SECONDS if seconds is None and bars is None else seconds, bars)
+        band, (directions, options) = parts_named(instruments), _split(options)
         if primer is None:
-            require(primer_seconds is None, "there is no primer to cut")
-            primer = self.writer.blank_primer(request.seed)
+            require(primer_seconds is None and primer_bars is None, "there is no primer to cut")
         elif not isinstance(primer, Primer):
-            primer = Primer.open(_source(primer), primer_seconds)
-        self._check_drums(primer.piece)
+            primer = open_primer(_source(primer), primer_seconds, primer_bars, directions)
 
-        if bars is not None:
-            seconds = seconds_of_bars(primer.piece, primer.join, bars)
-        elif seconds is None:
-            seconds = DEFAULT_SECONDS
-        require(seconds > 0, f"seconds must be more than 0, not {seconds:g}")
-        too_long = f"too long: the limit is {MAX_SECONDS // 3600} hours in all"
-        require(primer.join + seconds <= MAX_SECONDS, too_long)
-
-        written = self.writer.continue_(primer, seconds, self._instruments(instruments), request)
-        return self._compositions(written, request)
+        composer = self._for(primer.piece if primer else None, bool(band or directions.asked()))
+        require(
+            composer.writer.has_instruments or not band, "this model has no instruments: band has"
+        )
+        request = composer._request(count, directions, **options)
+        primer = primer or composer.writer.blank_primer(request)
+        composer._check_drums(primer.piece)
+        written = composer.writer.continue_(primer, length, band, request)
+        return composer._compositions(written, request)
 
     def accompany(self, melody: Song, **options: Any) -> Composition:
         """The melody, with a piano accompaniment on a new track. See `accompaniments`."""
         return self.accompaniments(melody, 1, **options)[0]
 
     def accompaniments(
-        self, melody: "Song | Tune", count: int, *, track: int | str | None = None, **options: Any
+        self,
+        melody: "Song | Tune",
+        count: int,
+        *,
+        track: int | str | None = None,
+        instruments: Sequence[str] = (),
+        **options: Any,
     ) -> list[Composition]:
-        """`track` picks the melody from a file of several, by name or by number from 1."""
+        """`track` picks the melody from a file of several. `instruments` replace the piano."""
         tune = melody if isinstance(melody, Tune) else Tune.open(_source(melody), track)
-        composer = self.for_given()
-        request = composer._request(count, **options)
-        return composer._compositions(composer.writer.accompany(tune, request), request)
+        band, (directions, options) = parts_named(instruments), _split(options)
+        composer = self._for(tune.song, bool(band or directions.asked())).for_given()
+        require(composer.writer.arranges or not band, "this model accompanies on a piano: use band")
+        request = composer._request(count, directions, **options)
+        return composer._compositions(composer.writer.accompany(tune, band, request), request)
 
     def infill(self, song: Song, start: float, stop: float, **options: Any) -> Composition:
         """The song, with the notes from the second `start` until `stop` written anew."""
         return self.infills(song, start, stop, 1, **options)[0]
 
     def infills(
-        self, song: "Song | Gap", start: float, stop: float, count: int, **options: Any
+        self,
+        song: "Song | Gap",
+        start: float,
+        stop: float,
+        count: int,
+        *,
+        track: Tracks = None,
+        **options: Any,
     ) -> list[Composition]:
-        """A model without an encoder cannot see past the span, and goes on from its start.
-
-        A `Gap` saves reading the song again. The span is `start` to `stop` whatever its own.
-        """
+        """`track` chooses the parts. A `Gap` saves reading the song again, whatever its own span."""
         if not isinstance(song, Gap):
-            gap = Gap.open(_source(song), start, stop)
-        elif (song.start, song.stop) != (start, stop):
-            gap = Gap.open(song.file.to_bytes(), start, stop)
+            gap = Gap.open(_source(song), start, stop, track)
+        elif (song.start, song.stop) != (start, stop) or track is not None:
+            gap = Gap.open(song.file.to_bytes(), start, stop, track)
         else:
             gap = song
-        composer = self.for_given()
+        return self.rewrite(gap, count, **options)
+
+    def infill_bars(self, song: Song, first: int, last: int, **options: Any) -> Composition:
+        """The song, with these bars written anew. They count from 1. See `arrangements`."""
+        return self.arrangements(song, 1, bars=(first, last), **options)[0]
+
+    def add(self, song: Song, instruments: Sequence[str], **options: Any) -> Composition:
+        """The song, with a new track for each instrument. See `arrangements`."""
+        require(len(instruments), "name an instrument to add, such as bass")
+        return self.arrangements(song, 1, add=instruments, **options)[0]
+
+    def arrangements(
+        self,
+        song: Song,
+        count: int,
+        *,
+        bars: tuple[int, int] | None = None,
+        track: Tracks = None,
+        add: Sequence[str] = (),
+        **options: Any,
+    ) -> list[Composition]:
+        """Over `bars` or the whole song, rewrite the parts of `track`, and `add` instruments.
+
+        With neither, every part is rewritten.
+        """
+        require(
+            bars or add or track is not None, "choose bars or tracks to rewrite, or parts to add"
+        )
+        gap = gap_of_bars(_source(song), bars, track, bool(add), _split(options)[0])
+        return self.rewrite(gap, count, add=add, **options)
+
+    def rewrite(
+        self, gap: Gap, count: int, *, add: Sequence[str] = (), **options: Any
+    ) -> list[Composition]:
+        """A model of tokens that has no encoder cannot see past the gap, and goes on from its start."""
+        added, (directions, options) = parts_named(add), _split(options)
+        composer = self._for(gap.piece, bool(added or directions.asked())).for_given()
+        require(composer.writer.arranges or not added, "this model cannot add parts: band can")
         composer._check_drums(gap.piece)
-        request = composer._request(count, **options)
-        return composer._compositions(composer.writer.infill(gap, request), request)
+        request = composer._request(count, directions, **options)
+        return composer._compositions(composer.writer.infill(gap, added, request), request)
 
     def for_given(self) -> "Composer":
         """Who accompanies and rewrites: this model, except that `piano` hands over to `partner`."""
-        if self.name != "piano":
+        return self._other("partner") if self.name == "piano" else self
+
+    def _for(self, piece: Piece | None, arranges: bool) -> "Composer":
+        if self.name != AUTO:
             return self
-        if self._partner is None:
-            self._partner = self.load("partner", self.device, self.engine)
-        return self._partner
+        return self._other(model_for(piece, arranges))
+
+    def _other(self, name: str) -> "Composer":
+        if name not in self._others:
+            self._others[name] = self.load(name, self.device, self.engine)
+        return self._others[name]
 
     def session(self, seed: int | None = None, **sampling: float) -> Session:
         """A running cache to feed ids to, and to sample ids from."""
         _check_seed(seed)
         settings = self._sampling(sampling)
-        return Session(self.runtime.new_engine(), self.tokenizer, settings, seed)
+        tokenizer = stream_tokenizer(self.config.tokenizer)
+        return Session(self.runtime.new_engine(), tokenizer, settings, seed)
 
     def log_probs(self, ids: ArrayLike) -> np.ndarray:
         """(len(ids), vocabulary): row t is the distribution of `ids[t]`, given `ids[:t]`."""
         from music_transformer.evaluation.loss import excerpt, log_probs
 
-        tokens = self.tokenizer.checked(ids)
+        tokens = stream_tokenizer(self.config.tokenizer).checked(ids)
         require(tokens.ndim == 1, "log_probs takes one sequence of ids")
         segments = log_probs(self.model, excerpt(self.config, tokens))
         nothing = np.empty((0, self.tokenizer.layout.vocabulary), np.float32)
@@ -181,14 +268,17 @@ class Composer:
     def _request(
         self,
         count: int,
+        directions: Directions,
         seed: int | None = None,
         progress: Callable[[float], object] | None = None,
         **sampling: float,
     ) -> Request:
+        for name in directions.asked():
+            require(self.writer.arranges, f"this model cannot be told the {name}: band can")
         require(1 <= count <= MAX_VARIATIONS, f"variations must be from 1 to {MAX_VARIATIONS}")
         _check_seed(seed)
         seed = secrets.randbelow(10**6) if seed is None else seed
-        return Request(count, seed, self._sampling(sampling), progress)
+        return Request(count, seed, self._sampling(sampling), progress, directions)
 
     def _sampling(self, given: Mapping[str, float]) -> Sampling:
         sampling = Sampling.from_dict({"temperature": self.writer.temperature, **given})
@@ -199,14 +289,6 @@ class Composer:
             require(sampling.temperature, "the anchor does nothing at temperature 0")
         return sampling
 
-    def _instruments(self, names: Sequence[str]) -> list[int]:
-        names = names.split(",") if isinstance(names, str) else names
-        chosen = sorted(set(map(instrument_named, names)))
-        require(
-            self.writer.has_instruments or not chosen, "this model has no instruments: band has"
-        )
-        return chosen
-
     def _check_drums(self, piece: Piece) -> None:
         if len(piece) and piece.is_drum.all():
             problem = "the primer has only drums, which this model cannot continue: band can"
@@ -214,6 +296,8 @@ class Composer:
 
     def _compositions(self, written: Written, request: Request) -> list[Composition]:
         return [
-            Composition(file.to_bytes(), written.join, request.seed, self.name, written.given)
+            Composition(
+                file.to_bytes(), written.join, request.seed, self.name, written.given, written.loop
+            )
             for file in written.files
         ]

@@ -36,6 +36,7 @@ class Composition:
     seed: int
     model: str
     given: Piece = field(repr=False, compare=False)
+    loop: float | None = None  # the second at which a loop goes back to its start
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the MIDI file. See `checked_midi_path` for the paths that are refused."""

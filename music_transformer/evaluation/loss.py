@@ -10,7 +10,7 @@ from music_transformer.config import Config
 from music_transformer.datasets.batches import Excerpt
 from music_transformer.hardware import fast_fp32
 from music_transformer.nn import Memory, MusicTransformer
-from music_transformer.tokens import make_tokenizer
+from music_transformer.tokens import stream_tokenizer
 from music_transformer.tokens.stream import State
 
 _SEGMENT = 2048
@@ -18,7 +18,9 @@ _SEGMENT = 2048
 
 def excerpt(config: Config, ids: np.ndarray, start: int = 0, state: State | None = None) -> Excerpt:
     """The walk that predicts `ids[start:]`."""
-    return Excerpt(config, np.append(make_tokenizer(config.tokenizer).start, ids), start, 0, state)
+    return Excerpt(
+        config, np.append(stream_tokenizer(config.tokenizer).start, ids), start, 0, state
+    )
 
 
 @torch.no_grad()

@@ -9,7 +9,7 @@ from music_transformer.config import Config
 from music_transformer.datasets.batches import Excerpt
 from music_transformer.evaluation.loss import excerpt, token_losses
 from music_transformer.nn import MusicTransformer
-from music_transformer.tokens import make_tokenizer
+from music_transformer.tokens import stream_tokenizer
 
 SEGMENT = 2048
 _POSITIONS = np.array([0, 512, 2048, 8192, 14_000, 16_384])
@@ -27,7 +27,7 @@ def loss_report(
     model: MusicTransformer, config: Config, pieces: Iterable[np.ndarray], separate: bool = False
 ) -> dict[str, Any]:
     """Every token is scored once: with its whole piece behind it, or in `separate` segments."""
-    kinds = [name.partition(":")[0] for name in make_tokenizer(config.tokenizer).names]
+    kinds = [name.partition(":")[0] for name in stream_tokenizer(config.tokenizer).names]
     names = list(dict.fromkeys(kinds))
     kind_of = np.array(list(map(names.index, kinds)))
     by_kind, by_position = np.zeros((2, len(names))), np.zeros((2, len(_POSITIONS)))

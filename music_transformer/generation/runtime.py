@@ -14,7 +14,7 @@ from music_transformer.generation.engine import Engine
 
 if TYPE_CHECKING:
     from music_transformer.generation.onnx.engine import Graph
-    from music_transformer.nn import MusicTransformer
+    from music_transformer.nn import Decoder
 
 ENGINES = ("auto", "onnx", "torch")
 
@@ -42,10 +42,18 @@ class Runtime:
         self.calibration = calibration
 
     @cached_property
-    def model(self) -> "MusicTransformer":
+    def model(self) -> "Decoder":
         from music_transformer.hardware import choose_device
 
         return self.checkpoint.build().to(choose_device(self.device))
+
+    def weights(self, prefix: str) -> dict[str, np.ndarray]:
+        """In fp32, those of the engine's model whose names begin so."""
+        if self.graph is not None:
+            stored = self.checkpoint.weights.items()
+            return {name: w.astype(np.float32) for name, w in stored if name.startswith(prefix)}
+        tensors = self.model.state_dict().items()
+        return {name: t.cpu().numpy() for name, t in tensors if name.startswith(prefix)}
 
     def new_engine(self) -> Engine:
         """With empty caches."""

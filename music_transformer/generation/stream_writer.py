@@ -10,10 +10,17 @@ from music_transformer.generation.miditok.tasks import OPENING_TOKENS, tempo_and
 from music_transformer.generation.performance import tasks as performance
 from music_transformer.generation.session import Session
 from music_transformer.generation.task import Task
-from music_transformer.generation.writer import Request, Writer, Written
+from music_transformer.generation.writer import (
+    Length,
+    Request,
+    Writer,
+    Written,
+    require_within_limit,
+)
+from music_transformer.midi.bars import seconds_of_bars
 from music_transformer.midi.gap import Gap
 from music_transformer.midi.parts import last_parts
-from music_transformer.midi.piece import Piece
+from music_transformer.midi.piece import Part, Piece
 from music_transformer.midi.splice import Primer
 from music_transformer.midi.tune import Tune
 from music_transformer.tokens import BandTokenizer, ChoraleTokenizer, PerformanceTokenizer
@@ -41,21 +48,25 @@ class StreamWriter(Writer):
     def session(self, sampling: Sampling, seed: int | None) -> Session:
         return Session(self.new_engine(), self.tokenizer, sampling, seed)
 
-    def blank_primer(self, seed: int) -> Primer:
+    def blank_primer(self, request: Request) -> Primer:
         if not isinstance(self.tokenizer, BandTokenizer):
             return Primer.blank()
-        opening = self.session(Sampling(temperature=self.temperature), seed).sample(OPENING_TOKENS)
+        session = self.session(Sampling(temperature=self.temperature), request.seed)
+        opening = session.sample(OPENING_TOKENS)
         return Primer.blank(*tempo_and_metre(self.tokenizer, opening))
 
     def continue_(
-        self, primer: Primer, seconds: float, instruments: Sequence[int], request: Request
+        self, primer: Primer, length: Length, band: Sequence[Part], request: Request
     ) -> Written:
+        seconds = length.seconds or seconds_of_bars(primer.piece, primer.join, length.bars or 1)
+        require_within_limit(primer.join + seconds)
+        instruments = sorted({part.instrument for part in band})
         task = plans.continuation(self.tokenizer, primer.piece, primer.join, seconds, instruments)
         until = primer.join + seconds
         files = [primer.continued(new, until, self._voices) for new in self._write(task, request)]
         return Written(files, primer.piece, primer.join)
 
-    def accompany(self, tune: Tune, request: Request) -> Written:
+    def accompany(self, tune: Tune, band: Sequence[Part], request: Request) -> Written:
         tokenizer = self.tokenizer
         if not (isinstance(tokenizer, PerformanceTokenizer) and tokenizer.config.given):
             raise MusicTransformerError("this model cannot accompany: train one --from partner")
@@ -64,7 +75,7 @@ class StreamWriter(Writer):
         files = [tune.accompanied(new) for new in self._write(task, request)]
         return Written(files, tune.song, performance.accompaniment_start(melody))
 
-    def infill(self, gap: Gap, request: Request) -> Written:
+    def infill(self, gap: Gap, added: Sequence[Part], request: Request) -> Written:
         """A model that cannot be given what lies beyond the gap goes on from its start."""
         tokenizer = self.tokenizer
         task: Task

@@ -1,10 +1,11 @@
 """General MIDI's instruments by name. An instrument is a program number, or DRUMS."""
 
 import re
+from collections.abc import Iterable
 from difflib import get_close_matches
 
 from music_transformer.errors import MusicTransformerError
-from music_transformer.midi.piece import DRUMS
+from music_transformer.midi.piece import DRUMS, Part
 
 # By program number. Every file that is read needs them, and importing pretty_midi takes longer.
 GENERAL_MIDI = (
@@ -33,11 +34,14 @@ GENERAL_MIDI = (
     "Breath Noise", "Seashore", "Bird Tweet", "Telephone Ring", "Helicopter", "Applause", "Gunshot",
 )  # fmt: skip
 
+MELODY = "melody"  # as an instrument's name: a flute that has the tune
+
 # Everyday words that several General MIDI names contain, or none does.
 _EVERYDAY_WORDS = {
     "drums": DRUMS, "drum": DRUMS, "drum kit": DRUMS, "percussion": DRUMS, "piano": 0,
     "electric piano": 4, "organ": 16, "guitar": 25, "bass": 33, "bass guitar": 33,
     "double bass": 43, "strings": 48, "choir": 52, "sax": 65, "saxophone": 65, "synth": 81,
+    MELODY: 73,
 }  # fmt: skip
 
 _FAMILIES = {
@@ -89,3 +93,13 @@ def instrument_named(name: str) -> int:
     raise MusicTransformerError(
         f"no General MIDI instrument is called {name!r}: try {', '.join(near)}"
     )
+
+
+def parts_named(names: str | Iterable[str]) -> list[Part]:
+    """New parts, each called as it was asked for. A string lists names with commas between."""
+    parts = {}
+    for name in names.split(",") if isinstance(names, str) else names:
+        instrument = instrument_named(name)
+        title = plain_words(name).title()
+        parts[title] = Part(title, max(instrument, 0), is_drum=instrument == DRUMS)
+    return list(parts.values())

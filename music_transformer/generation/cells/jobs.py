@@ -1,0 +1,159 @@
+"""Which cells each job writes: going on, rewriting, and adding parts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from music_transformer.config import require
+from music_transformer.generation.cells import players
+from music_transformer.generation.cells.closing import closing_bars_start
+from music_transformer.generation.cells.harmony import typed_changes, written_changes
+from music_transformer.generation.cells.plan import FREE, HAS_COME_IN, KEEPS_GOING, PLAYS, RESTS
+from music_transformer.generation.cells.planning import Job
+from music_transformer.generation.cells.sheet import Sheet
+from music_transformer.generation.directions import Directions
+from music_transformer.generation.writer import Length, require_within_limit
+from music_transformer.midi.gap import Gap
+from music_transformer.midi.parts import current_notes, playing_parts
+from music_transformer.midi.piece import Part, Piece
+from music_transformer.midi.splice import Primer
+from music_transformer.theory.bars import SLACK, Bars, forced_bars, written_bars
+from music_transformer.tokens.cells.song import CHORD_PART
+
+_LATEST_ENTRY = 2  # the new bar by which a named instrument has played
+
+
+def continuation(
+    primer: Primer, length: Length, band: Sequence[Part], directions: Directions
+) -> tuple[Job, float, float]:
+    """The job, and the seconds at which its music begins and ends.
+
+    A `band` names the instruments to play. Without one, every part of the primer goes on.
+    """
+    piece, join = primer.piece, primer.join
+    bars = (
+        forced_bars(piece, directions.metre, directions.tempo)
+        if len(piece)
+        else written_bars(piece)
+    )
+    bars = _with_room(bars, join, length)
+    going_on = playing_parts(current_notes(piece))
+    named = [index for index in going_on if _is_among(piece.parts[index], band)]
+    added = [part for part in band if not _is_among(part, [piece.parts[index] for index in named])]
+    sheet = Sheet.of(piece, bars, named, players.from_low_to_high(added))
+    written = sheet.among(
+        [*(piece.parts[index] for index in (named if band else going_on)), *added]
+    )
+
+    first, first_slot = sheet.place_of(join)
+    last_key_up = float(bars.clock.quarters(join)) - sheet.grid.lines[0]
+    heard_until = None if piece.duration > join else closing_bars_start(sheet.song, last_key_up)
+    if heard_until is not None and first_slot:  # after a close, music begins on a bar line
+        first, first_slot = first + 1, 0
+        join = sheet.second_of(first)
+
+    until = _end_of(bars, join, length, on_a_line=directions.ending or directions.loop)
+    stop = max(int(sheet.grid.lines.searchsorted(bars.clock.quarters(until) - SLACK)), first + 1)
+    if directions.loop:  # the song's pickup completes the last bar
+        until = float(sheet.grid.seconds(sheet.grid.lines[stop] - _pickup(bars, sheet)))
+        require(until > join, "the loop is too short: its pickup fills all of the new music")
+    rules = np.full((stop - first, len(written)), FREE)
+    if band:
+        rules[min(_LATEST_ENTRY, max(len(rules) - 1, 1)) - 1 :, written] = HAS_COME_IN
+    changes = []
+    if directions.chords is not None:
+        changes = typed_changes(
+            directions.chords, bars, sheet.grid.lines[first] + 0.25 * (first_slot > 0)
+        )
+    job = Job(sheet, written, first, first_slot, stop, rules, directions, changes)
+    return replace(job, heard_until=heard_until), join, until
+
+
+def _is_among(part: Part, others: Sequence[Part]) -> bool:
+    return any(part.instrument == other.instrument for other in others)
+
+
+def _with_room(bars: Bars, join: float, length: Length) -> Bars:
+    """With all the bars that the new music can need."""
+    numerator, denominator = bars.metres[-1]
+    bar_length = 4 * numerator / denominator
+    end = float(bars.clock.quarters(join + (length.seconds or 0))) + (length.bars or 0) * bar_length
+    require_within_limit(float(bars.clock.seconds(end * bars.clock.ticks_per_quarter)))
+    return bars.extended(max(int((end - bars.starts[-1]) / bar_length), 0) + 4)
+
+
+def _end_of(bars: Bars, join: float, length: Length, on_a_line: bool) -> float:
+    """The second at which the new music stops. Bars go to the line nearest to that many later."""
+    lines = bars.seconds
+    position = np.interp(join, lines, np.arange(len(lines)))  # in bars
+    if length.bars is not None:
+        return float(lines[int(position + length.bars + 0.5)])
+    assert length.seconds is not None
+    if not on_a_line:
+        return join + length.seconds
+    end = np.interp(join + length.seconds, lines, np.arange(len(lines)))
+    return float(lines[max(round(end), int(position + 0.5) + 1)])
+
+
+def _pickup(bars: Bars, sheet: Sheet) -> float:
+    """Its length in quarter notes, or 0."""
+    return float(bars.starts[1] - bars.starts[0]) if sheet.grid.lines[0] < bars.starts[0] else 0.0
+
+
+def rewriting(
+    gap: Gap, added: Sequence[Part], directions: Directions, melody: int | None = None
+) -> Job:
+    """The gap's parts are written anew, and the `added` ones beside them. All else is known."""
+    piece = gap.piece
+    bars = forced_bars(piece, directions.metre, directions.tempo)
+    bars = _with_room(bars, gap.stop, Length(bars=1))
+    chosen = _rewritten_parts(gap)
+    sheet = Sheet.of(piece, bars, gap.parts or (), players.from_low_to_high(list(added)))
+    is_chosen, is_added = sheet.among([piece.parts[i] for i in chosen]), sheet.among(added)
+    if melody is not None:
+        sheet.song.parts["is_melody"] = sheet.among([piece.parts[melody]])
+
+    first, first_slot = sheet.place_of(gap.start) if gap.start else (0, 0)
+    last, last_slot = sheet.place_of(gap.stop)
+    stop = max(last + (last_slot > 0), first + 1)
+    plays = sheet.song.counts()[first:stop] > 0
+    sounds = _sounding_bars(sheet)[first:stop]
+
+    # A rewritten part plays where it did. One that had nothing there plays along with the others.
+    rules = np.where(plays, PLAYS, RESTS)
+    is_empty = is_added | (is_chosen & ~plays.any(axis=0))
+    rules[:, is_empty] = np.where(sounds | ~sounds.any(), KEEPS_GOING, RESTS)[:, None]
+    rules[:, CHORD_PART] = FREE
+    if directions.chords is not None:
+        changes = typed_changes(directions.chords, bars, sheet.grid.lines[first])
+    else:
+        changes = written_changes(gap.file, sheet.grid)
+    written = is_chosen | is_added
+    return Job(sheet, written, first, first_slot, stop, rules, directions, changes, bool(chosen))
+
+
+def _rewritten_parts(gap: Gap) -> list[int]:
+    """Those that were named; or else those that play in the gap, or if none does, around it."""
+    if gap.parts is not None:
+        return list(gap.parts)
+    piece = gap.piece
+    inside = piece[gap.is_replaced]
+    return playing_parts(inside if len(inside) else _around(gap.before, gap.after))
+
+
+def _around(before: Piece, after: Piece) -> Piece:
+    return before[-_NOTES_AROUND:] if len(before) else after[:_NOTES_AROUND]
+
+
+_NOTES_AROUND = 100
+
+
+def _sounding_bars(sheet: Sheet) -> np.ndarray:
+    """Whether any note starts in each bar, or is held through its first quarter note."""
+    song = sheet.song
+    onset = sheet.grid.quarters_at(song.notes["bar"], song.notes["slot"])
+    latest_end = np.zeros(len(song.bars))
+    np.maximum.at(latest_end, song.notes["bar"], onset + song.notes["exact"][:, 0])
+    is_held = np.append(-np.inf, np.maximum.accumulate(latest_end)[:-1]) > sheet.grid.lines[:-1] + 1
+    return song.counts().any(axis=1) | is_held

@@ -1,0 +1,138 @@
+"""The writer for models of cells: each job becomes a choice of cells, and those become notes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from music_transformer.config import require
+from music_transformer.generation.cells import jobs, players
+from music_transformer.generation.cells.heads import Question, new_questions
+from music_transformer.generation.cells.planning import Job, plan_of, sheet_bars
+from music_transformer.generation.cells.sampler import sample
+from music_transformer.generation.cells.variation import TEMPERATURE, Repeat, Variation
+from music_transformer.generation.runtime import Runtime
+from music_transformer.generation.writer import Length, Request, Writer, Written
+from music_transformer.midi.events import END_OF_TRACK, MidiFile, is_meta
+from music_transformer.midi.expression import copy_expression
+from music_transformer.midi.gap import Gap
+from music_transformer.midi.piece import Part
+from music_transformer.midi.splice import Primer
+from music_transformer.midi.tune import ACCOMPANIMENT, Tune
+from music_transformer.theory.bars import read_metre
+from music_transformer.tokens.cells.song import CHORD_PART
+
+_FURTHER_TRIES = 3  # to replace a variation that is the same as another
+_SAME_SECOND = 0.1
+
+
+class CellWriter(Writer):
+    temperature = TEMPERATURE
+    has_instruments = True
+    has_anchor = False
+    arranges = True
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+
+    def blank_primer(self, request: Request) -> Primer:
+        asked = request.directions
+        tempo = asked.tempo or players.some_tempo(np.random.default_rng(request.seed))
+        return Primer.blank(tempo, read_metre(asked.metre or "4/4"))
+
+    def continue_(
+        self, primer: Primer, length: Length, band: Sequence[Part], request: Request
+    ) -> Written:
+        if not len(primer.piece) and not band:
+            band = players.some_line_up(np.random.default_rng(request.seed))
+        job, join, until = jobs.continuation(primer, length, band, request.directions)
+        opening = job.sheet.song.notes[:0]
+        if request.directions.loop and not len(primer.piece) and job.stop > 1:
+            job, opening = self._after_first_bar(job, request)
+
+        primer, files = replace(primer, join=join), []
+        for notes, repeats in self._write(job, request):
+            new = job.sheet.piece(np.concatenate([opening, notes]), until)
+            file = _with_expression(primer.with_notes(new, until), job, repeats, join, until)
+            files.append(_ending_at(file, primer, until) if request.directions.loop else file)
+        return Written(files, primer.piece, join, until if request.directions.loop else None)
+
+    def accompany(self, tune: Tune, band: Sequence[Part], request: Request) -> Written:
+        gap = Gap(tune.file, tune.song, 0, tune.song.duration, parts=())
+        return self.infill(gap, band or [ACCOMPANIMENT], request, melody=tune.part)
+
+    def infill(
+        self, gap: Gap, added: Sequence[Part], request: Request, melody: int | None = None
+    ) -> Written:
+        require(not request.directions.loop, "only a continuation can be a loop")
+        job, files = jobs.rewriting(gap, added, request.directions, melody), []
+        for notes, repeats in self._write(job, request):
+            file = gap.with_notes(job.sheet.piece(notes, gap.stop))
+            files.append(_with_expression(file, job, repeats, gap.start, gap.stop))
+        return Written(files, gap.kept(), gap.start)
+
+    def _after_first_bar(self, job: Job, request: Request) -> tuple[Job, np.ndarray]:
+        """A loop from nothing needs a first bar to lead back to. Gives the rest, and that bar."""
+        directions = replace(job.directions, loop=False)
+        first_bar = replace(job, stop=1, rules=job.rules[:1], directions=directions)
+        [(notes, _)] = self._write(first_bar, replace(request, count=1, progress=None))
+        notes = notes[notes["part"] != CHORD_PART]
+        sheet = replace(job.sheet, song=job.sheet.song.with_notes(notes))
+        return replace(job, sheet=sheet, first=1, rules=job.rules[1:]), notes
+
+    def _write(self, job: Job, request: Request) -> list[tuple[np.ndarray, list[Repeat]]]:
+        """Each variation's notes and repeats, in the sheet's bars."""
+        plan, random = plan_of(job), np.random.default_rng(request.seed)
+        variations: dict[bytes, Variation] = {}
+        sampling, drawn = request.sampling, []
+        for _ in range(1 + _FURTHER_TRIES):
+            wanted = request.count - len(variations)
+            engine, questions = self.runtime.new_engine(), self._questions()
+            drawn = sample(plan, engine, questions, wanted, sampling, random, request.progress)
+            for variation in drawn:
+                variations.setdefault(variation.fingerprint, variation)
+            if len(variations) == request.count or not sampling.temperature:
+                break
+            sampling = replace(sampling, temperature=min(sampling.temperature * 1.25, 100))
+        chosen = [*variations.values(), *drawn][: request.count]
+        return [_on_the_sheet(variation, sheet_bars(job)[0]) for variation in chosen]
+
+    def _questions(self) -> dict[str, Question]:
+        """New ones for each job, since they hold its state."""
+        return new_questions(self.runtime.weights("heads."))
+
+
+def _ending_at(file: MidiFile, primer: Primer, second: float) -> MidiFile:
+    """The file with nothing after a time, so that a player that repeats it leaves no gap."""
+    tick = round(float(primer.piece.tempo.ticks(second)))
+    events = file.events[~is_meta(file.events, END_OF_TRACK)]
+    events["tick"] = np.minimum(events["tick"], tick)
+    return file.with_events(events).with_meta(
+        tick, np.unique(file.events["track"]), END_OF_TRACK, b""
+    )
+
+
+def _on_the_sheet(variation: Variation, bars: np.ndarray) -> tuple[np.ndarray, list[Repeat]]:
+    """Its notes and repeats, in the sheet's bars. `bars` has one of those for each of the plan's."""
+    notes = variation.notes
+    notes["bar"] = bars[notes["bar"]]
+    return notes, [Repeat(part, bars[bar], bars[source]) for part, bar, source in variation.repeats]
+
+
+def _with_expression(
+    file: MidiFile, job: Job, repeats: list[Repeat], start: float, stop: float
+) -> MidiFile:
+    """The file, with the bends and controllers of each whole bar's source."""
+    lines = job.sheet.grid.seconds(job.sheet.grid.lines)
+    moves: dict[Part, list[tuple[float, float, float, float]]] = {}
+    for part, bar, source in repeats:
+        is_whole = lines[bar] > start - _SAME_SECOND and lines[bar + 1] < stop + _SAME_SECOND
+        if part != CHORD_PART and job.sheet.parts[part - 1].track is not None and is_whole:
+            move = (
+                lines[source],
+                lines[source + 1],
+                max(lines[bar], start),
+                min(lines[bar + 1], stop),
+            )
+            moves.setdefault(job.sheet.parts[part - 1], []).append(move)
+    return copy_expression(file, moves)
