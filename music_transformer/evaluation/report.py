@@ -12,15 +12,32 @@ from music_transformer.nn import MusicTransformer
 from music_transformer.tokens import stream_tokenizer
 
 SEGMENT = 2048
-_POSITIONS = np.array([0, 512, 2048, 8192, 14_000, 16_384])
+_POSITIONS = np.array([0, 512, 2048, 8192, 14_000, 16_384])  # where each range of them begins
+
+
+class _Breakdown:
+    """Losses, summed in named groups."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.names = names
+        self.nats = np.zeros(len(names))
+        self.tokens = np.zeros(len(names), int)
+
+    def add(self, group: np.ndarray, losses: np.ndarray) -> None:
+        self.nats += np.bincount(group, losses, len(self.names))
+        self.tokens += np.bincount(group, minlength=len(self.names))
+
+    def table(self) -> dict[str, Any]:
+        rows = zip(self.names, self.nats.tolist(), self.tokens.tolist(), strict=True)
+        return {name: {"nll": nats / count, "tokens": count} for name, nats, count in rows if count}
 
 
 def segments(config: Config, ids: np.ndarray) -> Iterator[Excerpt]:
-    """Walks that each know of the music before them only what the plain note state holds."""
-    ahead = excerpt(config, ids)
-    while ahead.left:
-        yield ahead.branch(SEGMENT)
-        ahead.skip(min(SEGMENT, ahead.left))
+    """Excerpts that each know of the music before them only what the plain note state holds."""
+    whole = excerpt(config, ids)
+    while whole.left:
+        yield whole.branch(SEGMENT)
+        whole.skip(min(SEGMENT, whole.left))
 
 
 def loss_report(
@@ -28,21 +45,21 @@ def loss_report(
 ) -> dict[str, Any]:
     """Every token is scored once: with its whole piece behind it, or in `separate` segments."""
     kinds = [name.partition(":")[0] for name in stream_tokenizer(config.tokenizer).names]
-    names = list(dict.fromkeys(kinds))
-    kind_of = np.array(list(map(names.index, kinds)))
-    by_kind, by_position = np.zeros((2, len(names))), np.zeros((2, len(_POSITIONS)))
+    by_kind = _Breakdown(list(dict.fromkeys(kinds)))
+    kind_of_token = np.array([by_kind.names.index(kind) for kind in kinds])
+    ranges = zip(_POSITIONS, [*_POSITIONS[1:], ""], strict=True)
+    by_position = _Breakdown([f"{first}-{stop}" for first, stop in ranges])
+
     for ids in pieces:
-        walks = segments(config, ids) if separate else [excerpt(config, ids)]
-        losses = np.concatenate([token_losses(model, walk) for walk in walks])
-        place = _POSITIONS.searchsorted(np.arange(len(ids)), side="right") - 1
-        for sums, group in ((by_kind, kind_of[ids]), (by_position, place)):
-            sums += [np.bincount(group, weights, sums.shape[1]) for weights in (losses, None)]
+        excerpts = segments(config, ids) if separate else [excerpt(config, ids)]
+        losses = np.concatenate([token_losses(model, each) for each in excerpts])
+        by_kind.add(kind_of_token[ids], losses)
+        by_position.add(_POSITIONS.searchsorted(np.arange(len(ids)), side="right") - 1, losses)
 
-    def table(labels: Iterable[str], sums: np.ndarray) -> dict[str, Any]:
-        rows = zip(labels, *sums.tolist(), strict=True)
-        return {label: {"nll": nats / n, "tokens": int(n)} for label, nats, n in rows if n}
-
-    spans = (f"{a}-{b}" for a, b in zip(_POSITIONS, [*_POSITIONS[1:], ""], strict=True))
-    nats, tokens = by_kind.sum(axis=1).tolist()
-    groups = {"by_kind": table(names, by_kind), "by_position": table(spans, by_position)}
-    return {"nll": nats / tokens, "tokens": int(tokens), **groups}
+    tokens = int(by_kind.tokens.sum())
+    return {
+        "nll": float(by_kind.nats.sum()) / tokens,
+        "tokens": tokens,
+        "by_kind": by_kind.table(),
+        "by_position": by_position.table(),
+    }

@@ -5,28 +5,32 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from music_transformer.datasets.kinship import in_chord_order
+from music_transformer.datasets.near_duplicates import in_chord_order
 from music_transformer.midi.piece import Piece
 from music_transformer.theory.grid import Grid
+from music_transformer.theory.key import MAJOR_SCALE, pitch_class_histogram
 
 Figures = dict[str, float]
 
-_STRETCH = 10  # seconds
-_FEWEST_NOTES, _FEWEST_PITCHES, _LONGEST_LOOP, _ALIKE = 5, 5, 24, 0.9
-_SCALE = [0, 2, 4, 5, 7, 9, 11]
+_FAULT_SECONDS = 10
+_FEWEST_NOTES = 5
+_FEWEST_PITCHES = 5
+_LONGEST_LOOP = 24  # notes
+_ALIKE = 0.9  # of a loop's notes are the same as on the turn before
 
 
 def pitch_classes(piece: Piece) -> np.ndarray:
-    """The share of the strikes on each."""
-    return np.bincount(piece.pitch % 12, minlength=12) / max(len(piece), 1)
+    """The share of the notes that has each."""
+    return pitch_class_histogram(piece.pitch, np.ones(len(piece))) / max(len(piece), 1)
 
 
 def describe(piece: Piece, seconds: float) -> Figures:
     """Of one pitched note or more. `in_scale` is their share in the likeliest major scale."""
-    classes = pitch_classes(piece)
-    found = {
-        "pitch_class_entropy": -classes[classes > 0] @ np.log2(classes[classes > 0]),
-        "in_scale": max(np.roll(classes, -key)[_SCALE].sum() for key in range(12)),
+    shares = pitch_classes(piece)
+    used = shares[shares > 0]
+    figures = {
+        "pitch_class_entropy": -used @ np.log2(used),
+        "in_scale": MAJOR_SCALE.fits(shares).max(),
         "notes_a_second": len(piece) / seconds,
         "mean_pitch": piece.pitch.mean(),
         "pitch_spread": piece.pitch.std(),
@@ -34,7 +38,7 @@ def describe(piece: Piece, seconds: float) -> Figures:
         "mean_velocity": piece.velocity.mean(),
         "velocity_spread": piece.velocity.std(),
     }
-    return {name: float(value) for name, value in found.items()}
+    return {name: float(value) for name, value in figures.items()}
 
 
 def drift(primer: Piece, new: Piece) -> Figures:
@@ -47,17 +51,23 @@ def drift(primer: Piece, new: Piece) -> Figures:
 
 
 def faults(piece: Piece, start: float, stop: float) -> Figures:
-    """Whether any ten seconds have under five strikes, and whether any go round in a short loop."""
-    pitch, silent, loops = in_chord_order(piece), False, False
-    for begin in np.arange(start, max(stop - _STRETCH, start) + 0.5):
-        line = pitch[slice(*piece.start.searchsorted([begin, begin + _STRETCH]))]
-        silent |= len(line) < _FEWEST_NOTES
-        if len(line) >= 4 * _FEWEST_NOTES:
-            lags = min(_LONGEST_LOOP, len(line) // 4)  # at least four times round
-            runs = sliding_window_view(line, len(line) - lags)
-            repeats = (runs[1:] == runs[0]).mean(axis=1).max() >= _ALIKE
-            loops |= bool(repeats) or len(set(line.tolist())) < _FEWEST_PITCHES
-    return {"falls_silent": float(silent), "loops": float(loops)}
+    """Whether any ten seconds have under five notes, and whether any go round in a short loop."""
+    pitches = in_chord_order(piece)
+    falls_silent = loops = False
+    for begin in np.arange(start, max(stop - _FAULT_SECONDS, start) + 0.5):
+        first, last = piece.start.searchsorted([begin, begin + _FAULT_SECONDS])
+        falls_silent = falls_silent or last - first < _FEWEST_NOTES
+        loops = loops or _is_loop(pitches[first:last])
+    return {"falls_silent": float(falls_silent), "loops": float(loops)}
+
+
+def _is_loop(pitches: np.ndarray) -> bool:
+    if len(pitches) < 4 * _FEWEST_NOTES:
+        return False
+    longest = min(_LONGEST_LOOP, len(pitches) // 4)  # at least four times round
+    shifted = sliding_window_view(pitches, len(pitches) - longest)
+    agreement = (shifted[1:] == shifted[0]).mean(axis=1)
+    return bool(agreement.max() >= _ALIKE) or len(set(pitches.tolist())) < _FEWEST_PITCHES
 
 
 def cosines(one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from music_transformer.generation.writer import (
 )
 from music_transformer.midi.bars import seconds_of_bars
 from music_transformer.midi.gap import Gap
+from music_transformer.midi.musicxml import chord_symbols
 from music_transformer.midi.parts import last_parts
 from music_transformer.midi.piece import Part, Piece
 from music_transformer.midi.splice import Primer
@@ -71,7 +72,7 @@ class StreamWriter(Writer):
         if not (isinstance(tokenizer, PerformanceTokenizer) and tokenizer.config.given):
             raise MusicTransformerError("this model cannot accompany: train one --from partner")
         melody = tune.melody.pitched()
-        task = performance.accompaniment(tokenizer, melody)
+        task = performance.accompaniment(tokenizer, melody, chord_symbols(tune.file))
         files = [tune.accompanied(new) for new in self._write(task, request)]
         return Written(files, tune.song, performance.accompaniment_start(melody))
 

@@ -1,5 +1,6 @@
-"""Guidance towards a grid, and towards a melody's harmony. The anchor has a file of its own."""
+"""Guidance towards a grid, a melody's harmony and its chords. The anchor has a file of its own."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from music_transformer.config import Sampling
 from music_transformer.generation.task import Guidance, Span
+from music_transformer.midi.musicxml import ChordSymbol
 from music_transformer.midi.piece import Piece, chroma
 from music_transformer.theory.grid import Grid
 from music_transformer.tokens.performance.codec import (
@@ -17,6 +19,7 @@ from music_transformer.tokens.performance.codec import (
     STEPS_PER_SECOND,
     VELOCITIES,
     VOCABULARY,
+    to_steps,
 )
 from music_transformer.tokens.performance.keyboard import KeyboardSnapshot
 
@@ -103,7 +106,36 @@ class FollowMelody(Guidance[KeyboardSnapshot]):
         self, logits: np.ndarray, rows: list[KeyboardSnapshot], sampling: Sampling
     ) -> np.ndarray:
         by_class = self.bias.take([now.clock // self._FRAME for now in rows], axis=0, mode="clip")
-        return _with_class_bias(logits, sampling.temperature * by_class)
+        guided = logits.astype(float)
+        guided[:, ONS] += sampling.temperature * by_class.take(_CLASS_OF_KEY, axis=1)
+        return guided
+
+
+class FollowChords(Guidance[KeyboardSnapshot]):
+    """Towards the notes of the chord symbol in force, and in the low register towards its bass."""
+
+    _OUTSIDE_CHORD, _NOT_THE_BASS = -4.0, -2.0  # nats
+    _LOW_KEYS = np.arange(128) < 48
+    _EARLY = 5  # steps before a change at which a note belongs to the new chord
+
+    def __init__(self, chords: Sequence[ChordSymbol], clock_shift: float) -> None:
+        """`clock_shift` is what to add to a symbol's second, to put it on the model's clock."""
+        seconds = np.array([chord.second for chord in chords])
+        self.changes = to_steps(seconds + clock_shift) - self._EARLY
+        self.bias = np.zeros((1 + len(chords), 128))  # first for the time before any chord
+        for bias, chord in zip(self.bias[1:], chords, strict=True):
+            if chord.pitch_classes:  # "N.C." has none
+                in_chord = np.isin(_CLASS_OF_KEY, [*chord.pitch_classes, chord.bass])
+                bias[~in_chord] += self._OUTSIDE_CHORD
+                bias[self._LOW_KEYS & (chord.bass != _CLASS_OF_KEY)] += self._NOT_THE_BASS
+
+    def apply(
+        self, logits: np.ndarray, rows: list[KeyboardSnapshot], sampling: Sampling
+    ) -> np.ndarray:
+        chord = self.changes.searchsorted([now.clock for now in rows], side="right")
+        guided = logits.astype(float)
+        guided[:, ONS] += sampling.temperature * self.bias[chord]
+        return guided
 
 
 class PlayLess(Guidance[KeyboardSnapshot]):
@@ -116,10 +148,3 @@ class PlayLess(Guidance[KeyboardSnapshot]):
         self, logits: np.ndarray, rows: list[KeyboardSnapshot], sampling: Sampling
     ) -> np.ndarray:
         return logits + sampling.temperature * self._BIAS
-
-
-def _with_class_bias(logits: np.ndarray, by_class: np.ndarray) -> np.ndarray:
-    """With a bias, (batch, 12), on the onsets of each pitch class."""
-    guided = logits.astype(float)
-    guided[:, ONS] += by_class.take(_CLASS_OF_KEY, axis=1)
-    return guided

@@ -12,12 +12,14 @@ from music_transformer.generation.performance.constraints import default_constra
 from music_transformer.generation.performance.guidance import (
     FIRM,
     GENTLE,
+    FollowChords,
     FollowMelody,
     KeepToGrid,
     PlayLess,
     Snapping,
 )
 from music_transformer.generation.task import Guidance, Span, Task, with_times
+from music_transformer.midi.musicxml import ChordSymbol
 from music_transformer.midi.piece import Piece
 from music_transformer.theory.grid import Grid
 from music_transformer.tokens import PerformanceTokenizer
@@ -49,13 +51,18 @@ def infill(
     return stretch.task(tokenizer, GENTLE, Given.beyond(beyond, np.array([gap_end])))
 
 
-def accompaniment(tokenizer: PerformanceTokenizer, melody: Piece) -> Task[KeyboardSnapshot]:
+def accompaniment(
+    tokenizer: PerformanceTokenizer, melody: Piece, chords: Sequence[ChordSymbol] = ()
+) -> Task[KeyboardSnapshot]:
     """For a model that can be given a melody. It begins at `accompaniment_start`."""
     melody = tokenizer.prepare(melody)
     start = accompaniment_start(melody)
     stretch = _Stretch(melody[:0], start, melody.duration + _TAIL - start, melody_grid(melody))
     heard = melody.retimed(shift=stretch.clock_shift)
-    return stretch.task(tokenizer, GENTLE, Given.melody(heard), [FollowMelody(heard), PlayLess()])
+    guidance = [FollowMelody(heard), PlayLess()]
+    if chords:
+        guidance.append(FollowChords(chords, stretch.clock_shift))
+    return stretch.task(tokenizer, GENTLE, Given.melody(heard), guidance)
 
 
 def accompaniment_start(melody: Piece) -> float:
