@@ -15,6 +15,7 @@ from music_transformer.midi.reading import read_midi
 from music_transformer.render.audio import render
 from music_transformer.render.plot import piano_roll, png_of
 from music_transformer.storage import write_atomically
+from music_transformer.theory.bars import Bars
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,6 +38,7 @@ class Composition:
     model: str
     given: Piece = field(repr=False, compare=False)
     loop: float | None = None  # the second at which a loop goes back to its start
+    bars: Bars | None = field(default=None, repr=False, compare=False)  # that it was written on
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the MIDI file. See `checked_midi_path` for the paths that are refused."""
