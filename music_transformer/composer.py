@@ -274,7 +274,7 @@ class Composer:
         **sampling: float,
     ) -> Request:
         for name in directions.asked():
-            require(self.writer.arranges, f"this model cannot be told the {name}: band can")
+            require(name in self.writer.follows, f"this model cannot be told the {name}: band can")
         require(1 <= count <= MAX_VARIATIONS, f"variations must be from 1 to {MAX_VARIATIONS}")
         _check_seed(seed)
         seed = secrets.randbelow(10**6) if seed is None else seed
@@ -295,9 +295,5 @@ class Composer:
             require(self.writer.has_instruments, problem)
 
     def _compositions(self, written: Written, request: Request) -> list[Composition]:
-        return [
-            Composition(
-                file.to_bytes(), written.join, request.seed, self.name, written.given, written.loop
-            )
-            for file in written.files
-        ]
+        shared = written.join, request.seed, self.name, written.given, written.loop, written.bars
+        return [Composition(file.to_bytes(), *shared) for file in written.files]

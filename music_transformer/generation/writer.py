@@ -13,6 +13,7 @@ from music_transformer.midi.piece import Part, Piece
 from music_transformer.midi.reading import MAX_SECONDS
 from music_transformer.midi.splice import Primer
 from music_transformer.midi.tune import Tune
+from music_transformer.theory.bars import Bars
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Written(NamedTuple):
     given: Piece  # the user's notes that they all have
     join: float  # the second at which the new music begins
     loop: float | None = None  # the second at which a loop goes back to its start
+    bars: Bars | None = None  # those that the music was written on
 
 
 class Writer(ABC):
@@ -51,7 +53,8 @@ class Writer(ABC):
     temperature: float  # the default
     has_instruments: bool  # and drums
     has_anchor: bool  # whether `Sampling.anchor` does anything
-    arranges: bool = False  # whether it follows directions, and adds parts to a song
+    arranges: bool = False  # whether it adds parts to a song
+    follows: frozenset[str] = frozenset()  # the names of the directions that it can be given
 
     @abstractmethod
     def blank_primer(self, request: Request) -> Primer:

@@ -25,6 +25,7 @@ class Sheet:
     song: CellSong
     grid: Grid
     parts: tuple[Part, ...]
+    bars: Bars  # as the musician counts them
 
     @classmethod
     def of(
@@ -36,7 +37,7 @@ class Sheet:
         heard = heard_parts(piece, room, wanted)
         chosen = [*heard.tolist(), *range(len(piece.parts), len(piece.parts) + len(added))]
         piece, grid = replace(piece, parts=(*piece.parts, *added)), Grid.of(bars)
-        return cls(to_song(piece, grid, chosen), grid, tuple(piece.parts[i] for i in chosen))
+        return cls(to_song(piece, grid, chosen), grid, tuple(piece.parts[i] for i in chosen), bars)
 
     def among(self, parts: Sequence[Part]) -> np.ndarray:
         """For each of the song's parts, whether it is one of these. The chords are not."""

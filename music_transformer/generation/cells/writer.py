@@ -1,7 +1,8 @@
 """The writer for models of cells: each job becomes a choice of cells, and those become notes."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 
@@ -11,15 +12,16 @@ from music_transformer.generation.cells.heads import Question, new_questions
 from music_transformer.generation.cells.planning import Job, plan_of, sheet_bars
 from music_transformer.generation.cells.sampler import sample
 from music_transformer.generation.cells.variation import TEMPERATURE, Repeat, Variation
+from music_transformer.generation.directions import Directions
 from music_transformer.generation.runtime import Runtime
 from music_transformer.generation.writer import Length, Request, Writer, Written
-from music_transformer.midi.events import END_OF_TRACK, MidiFile, is_meta
-from music_transformer.midi.expression import copy_expression
+from music_transformer.midi.events import BEND, END_OF_TRACK, MidiFile, is_meta
+from music_transformer.midi.expression import GESTURES, Move, copy_expression
 from music_transformer.midi.gap import Gap
 from music_transformer.midi.piece import Part
 from music_transformer.midi.splice import Primer
 from music_transformer.midi.tune import ACCOMPANIMENT, Tune
-from music_transformer.theory.bars import read_metre
+from music_transformer.theory.bars import Metre
 from music_transformer.tokens.cells.song import CHORD_PART
 
 _FURTHER_TRIES = 3  # to replace a variation that is the same as another
@@ -31,6 +33,7 @@ class CellWriter(Writer):
     has_instruments = True
     has_anchor = False
     arranges = True
+    follows = frozenset(field.name for field in fields(Directions))
 
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
@@ -38,7 +41,7 @@ class CellWriter(Writer):
     def blank_primer(self, request: Request) -> Primer:
         asked = request.directions
         tempo = asked.tempo or players.some_tempo(np.random.default_rng(request.seed))
-        return Primer.blank(tempo, read_metre(asked.metre or "4/4"))
+        return Primer.blank(tempo, Metre.parse(asked.metre or "4/4"))
 
     def continue_(
         self, primer: Primer, length: Length, band: Sequence[Part], request: Request
@@ -55,7 +58,8 @@ class CellWriter(Writer):
             new = job.sheet.piece(np.concatenate([opening, notes]), until)
             file = _with_expression(primer.with_notes(new, until), job, repeats, join, until)
             files.append(_ending_at(file, primer, until) if request.directions.loop else file)
-        return Written(files, primer.piece, join, until if request.directions.loop else None)
+        loop = until if request.directions.loop else None
+        return Written(files, primer.piece, join, loop, job.sheet.bars)
 
     def accompany(self, tune: Tune, band: Sequence[Part], request: Request) -> Written:
         gap = Gap(tune.file, tune.song, 0, tune.song.duration, parts=())
@@ -69,7 +73,7 @@ class CellWriter(Writer):
         for notes, repeats in self._write(job, request):
             file = gap.with_notes(job.sheet.piece(notes, gap.stop))
             files.append(_with_expression(file, job, repeats, gap.start, gap.stop))
-        return Written(files, gap.kept(), gap.start)
+        return Written(files, gap.kept(), gap.start, bars=job.sheet.bars)
 
     def _after_first_bar(self, job: Job, request: Request) -> tuple[Job, np.ndarray]:
         """A loop from nothing needs a first bar to lead back to. Gives the rest, and that bar."""
@@ -122,17 +126,18 @@ def _on_the_sheet(variation: Variation, bars: np.ndarray) -> tuple[np.ndarray, l
 def _with_expression(
     file: MidiFile, job: Job, repeats: list[Repeat], start: float, stop: float
 ) -> MidiFile:
-    """The file, with the bends and controllers of each whole bar's source."""
+    """The file, with the bends and controllers of each whole bar's source.
+
+    A rewritten bar keeps its own controllers. A channel that two parts share is left alone.
+    """
     lines = job.sheet.grid.seconds(job.sheet.grid.lines)
-    moves: dict[Part, list[tuple[float, float, float, float]]] = {}
-    for part, bar, source in repeats:
-        is_whole = lines[bar] > start - _SAME_SECOND and lines[bar + 1] < stop + _SAME_SECOND
-        if part != CHORD_PART and job.sheet.parts[part - 1].track is not None and is_whole:
-            move = (
-                lines[source],
-                lines[source + 1],
-                max(lines[bar], start),
-                min(lines[bar + 1], stop),
-            )
-            moves.setdefault(job.sheet.parts[part - 1], []).append(move)
-    return copy_expression(file, moves)
+    sharing = Counter(part.address for part in job.sheet.parts if part.track is not None)
+    moves: dict[Part, list[Move]] = {}
+    for number, bar, source in repeats:
+        part = job.sheet.parts[number - 1]
+        if number == CHORD_PART or part.track is None or sharing[part.address] > 1:
+            continue
+        if lines[bar] > start - _SAME_SECOND and lines[bar + 1] < stop + _SAME_SECOND:
+            copy = max(lines[bar], start), min(lines[bar + 1], stop)
+            moves.setdefault(part, []).append((lines[source], lines[source + 1], *copy))
+    return copy_expression(file, moves, (BEND,) if job.rewrites else GESTURES)
