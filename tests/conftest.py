@@ -1,4 +1,7 @@
 import os
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 import torch
@@ -18,18 +21,24 @@ if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
 
+def pytest_configure(config):
+    """A new cache for the run, set before any test's imports and inherited by xdist's workers.
+
+    Compiled loops are named after their source, so they are safe to keep from run to run.
+    """
+    if hasattr(config, "workerinput"):
+        return
+    cache = TemporaryDirectory(prefix="music-transformer-", ignore_cleanup_errors=True)
+    config.add_cleanup(cache.cleanup)
+    os.environ["MUSIC_TRANSFORMER_CACHE"] = cache.name
+    if hasattr(config, "cache"):
+        with suppress(OSError):  # Windows may not allow links
+            Path(cache.name, "compiled").symlink_to(config.cache.mkdir("compiled"))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
-
-
-@pytest.fixture(autouse=True, scope="session")
-def private_cache(tmp_path_factory):
-    """One for all of xdist's workers, so that each bundled model is exported once."""
-    root = tmp_path_factory.getbasetemp()
-    if "PYTEST_XDIST_WORKER" in os.environ:
-        root = root.parent
-    os.environ["MUSIC_TRANSFORMER_CACHE"] = str(root / "cache")
 
 
 @pytest.fixture(autouse=True)

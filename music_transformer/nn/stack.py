@@ -62,14 +62,12 @@ class Stack(nn.Module):
         memory: Memory | None = None,
         cache: list[KeyValueCache] | None = None,
         weights: list[Tensor] | None = None,
-        depth: Tensor | None = None,
     ) -> Tensor:
         """From (batch, tokens, width) to the same. See `RelativeGlobalAttention.forward`.
 
         A memory or a cache supplies the tokens before `x`, and is updated. `time_pitch` is for the
         tokens of `x` alone. If `weights` is a list, each layer appends its attention weights.
         """
-        lookback = depth if lookback is None else lookback
         remembered = self.config.window - 1
         if memory is not None and time_pitch is not None:
             time_pitch = memory.extend_time_pitch(time_pitch, remembered)

@@ -17,8 +17,7 @@ from music_transformer.datasets.packing import open_corpus
 from music_transformer.evaluation.loss import excerpt, token_losses
 from music_transformer.hardware import choose_precision
 from music_transformer.nn import MusicTransformer
-from music_transformer.tokens.given import Given
-from music_transformer.tokens.given_state import GivenState
+from music_transformer.tokens.performance.given import Given
 from music_transformer.training.loader import load_batches
 from music_transformer.training.loop import train
 from music_transformer.training.optimizer import Muon, make_optimizers, orthogonalised, rate_share
@@ -113,7 +112,8 @@ def test_a_model_with_an_encoder_begins_as_the_one_that_it_starts_from():
     grown = small_config(GIVEN)
     begun = Checkpoint.of(Trainer(grown, CPU, Ranks(), start).model, grown)
     ids = Composer(start).tokenizer.encode(read_midi(CLEAN))
-    shown = excerpt(grown, ids, 0, GivenState(Given.melody(read_midi(CLEAN))))
+    state = PerformanceTokenizer(**GIVEN).state(Given.melody(read_midi(CLEAN)))
+    shown = excerpt(grown, ids, 0, state)
     wanted = -Composer(start).log_probs(ids)[range(len(ids)), ids]
     assert_close(token_losses(begun.build(), shown).astype("float32"), wanted)
     with pytest.raises(MusicTransformerError, match="another shape"):

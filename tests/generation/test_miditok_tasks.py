@@ -9,8 +9,8 @@ from music_transformer import BandTokenizer, Composer, MusicTransformerError, re
 from music_transformer.midi.events import MidiFile, make_events
 from music_transformer.midi.gap import Gap
 from music_transformer.midi.instruments import GENERAL_MIDI, instrument_named
-from music_transformer.tokens.band_events import SCHEMES, Kind
-from music_transformer.tokens.bpe import learn_merges
+from music_transformer.tokens.miditok.events import SCHEMES, Kind
+from music_transformer.tokens.miditok.bpe import learn_merges
 
 BAND, QUARTER = band_bytes(), 0.6
 

@@ -1,5 +1,0 @@
-"""OLD NAMES"""
-
-from music_transformer.tokens import PerformanceTokenizer
-
-GivenState = PerformanceTokenizer(echo=True, given=True).state
