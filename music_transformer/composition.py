@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -12,10 +13,11 @@ import numpy as np
 from music_transformer.destination import checked_midi_path
 from music_transformer.midi.piece import Piece
 from music_transformer.midi.reading import read_midi
-from music_transformer.render.audio import render
+from music_transformer.render.audio import wav_chunks
 from music_transformer.render.plot import piano_roll, png_of
 from music_transformer.storage import write_atomically
 from music_transformer.theory.bars import Bars
+from music_transformer.theory.bars.lines import last_quarter
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -59,16 +61,28 @@ class Composition:
         return PrettyMIDI(io.BytesIO(self.data))
 
     def plot(self) -> "Figure":
-        return piano_roll(self.piece, self.is_new)
+        return piano_roll(self.piece, self.is_new, self._covering_bars())
 
     def audio(self, soundfont: str | os.PathLike[str] | None = None) -> bytes:
-        """A WAV file."""
-        return render(self.data, soundfont)
+        """A WAV file. A loop's is cut so that it repeats with no gap."""
+        return b"".join(self.audio_chunks(soundfont))
+
+    def audio_chunks(self, soundfont: str | os.PathLike[str] | None = None) -> Iterator[bytes]:
+        """`audio`, a piece at a time."""
+        return wav_chunks(self.data, soundfont, loop=self.loop)
+
+    def _covering_bars(self) -> Bars | None:
+        """`bars`, with more at the end if the music outlasts them."""
+        if self.bars is None:
+            return None
+        missing = last_quarter(self.piece, self.bars.clock) - self.bars.starts[-1]
+        return self.bars.extended(max(int(missing // self.bars.last_metre.quarters) + 1, 0))
 
     def _repr_html_(self) -> str:
         files = png_of(self.plot()), self.audio()
         picture, sound = (base64.b64encode(data).decode() for data in files)
+        controls = "controls" if self.loop is None else "controls loop"
         return (
             f'<img src="data:image/png;base64,{picture}" alt="Piano roll"><br>'
-            f'<audio controls src="data:audio/wav;base64,{sound}"></audio>'
+            f'<audio {controls} src="data:audio/wav;base64,{sound}"></audio>'
         )

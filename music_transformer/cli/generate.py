@@ -21,7 +21,7 @@ from music_transformer.generation.spans import gap_of_bars, open_primer
 from music_transformer.midi.gap import Gap
 from music_transformer.midi.piece import Piece
 from music_transformer.midi.tune import Tune
-from music_transformer.render.audio import read_soundfont, require_renderer, wav_chunks
+from music_transformer.render.audio import read_soundfont, require_renderer
 
 _SAMPLING = {
     "temperature": "below 1 is safer and above 1 wilder; 0 always takes the likeliest token",
@@ -109,7 +109,7 @@ def main(args: Namespace) -> None:
             result.plot().savefig(picture, format="png", dpi=110)
             say(f"Wrote {write_beside(path, '.png', picture.getvalue())}")
         if args.audio:
-            sound = wav_chunks(result.data, args.soundfont)
+            sound = result.audio_chunks(args.soundfont)
             say(f"Wrote {write_beside(path, '.wav', sound)}")
 
 

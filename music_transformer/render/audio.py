@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
+from typing import IO
 
 import numpy as np
 
@@ -58,10 +59,14 @@ def render(
     data: bytes,
     soundfont: str | os.PathLike[str] | None = None,
     span: tuple[float, float] = (0, np.inf),
+    loop: float | None = None,
 ) -> bytes:
-    """A 16-bit stereo WAV file at a normal level, of the notes that start in `span`."""
+    """A 16-bit stereo WAV file at a normal level, of the notes that start in `span`.
+
+    A `loop` lasts exactly that many seconds, and what rings on after them sounds at its start.
+    """
     wav = io.BytesIO()
-    wav.writelines(wav_chunks(data, soundfont, span))
+    wav.writelines(wav_chunks(data, soundfont, span, loop))
     return wav.getvalue()
 
 
@@ -69,11 +74,13 @@ def wav_chunks(
     data: bytes,
     soundfont: str | os.PathLike[str] | None = None,
     span: tuple[float, float] = (0, np.inf),
+    loop: float | None = None,
 ) -> Iterator[bytes]:
     """What `render` returns, a piece at a time, so that a long song is never whole in memory."""
     require_renderer()
     font = read_soundfont(soundfont)
-    tables, length_ms = _timed_events(data, *span)
+    require(loop is None or loop * _RATE >= 1, f"a loop cannot last {loop} seconds")
+    tables, length_ms = _timed_events(data, *span, at_least=loop or 0)
     # The level is known only at the end, so the samples wait: on disk, if they are many.
     with SpooledTemporaryFile(max_size=2**25) as waiting:
         peak = 1
@@ -83,20 +90,43 @@ def wav_chunks(
                 waiting.write(samples.data)
         except RuntimeError as error:
             raise MusicTransformerError(f"{soundfont or 'audio'}: {error}") from error
-        size = waiting.tell()
+        _fade_out(waiting)
+        size = waiting.tell() if loop is None else round(loop * _RATE) * _FRAME_BYTES
+        opening = _wrapped_opening(waiting, size)
+        gain = np.float32(_PEAK / max(peak, np.abs(opening).max(initial=0)))
+
         yield _wav_header(size)
-
-        gain = np.float32(_PEAK / peak)
-        fade_frames = _FADE_MS * _FRAMES_PER_MS
-        waiting.seek(0)
-        while (before_fade := size - fade_frames * _FRAME_BYTES - waiting.tell()) > 0:
-            chunk = waiting.read(min(before_fade, _CHUNK_FRAMES * _FRAME_BYTES))
-            yield _scaled(chunk, gain)
-        yield _scaled(waiting.read(), np.linspace(gain, 0, fade_frames * _CHANNELS))
+        yield _scaled(opening, gain)
+        while (left := size - waiting.tell()) > 0:
+            yield _scaled(_read(waiting, min(left, _CHUNK_FRAMES * _FRAME_BYTES)), gain)
 
 
-def _scaled(chunk: bytes, gain: np.ndarray | np.floating) -> bytes:
-    return np.rint(np.frombuffer(chunk, "<i2") * gain).astype("<i2").tobytes()
+def _fade_out(samples: IO[bytes]) -> None:
+    fade_start = samples.seek(-_FADE_MS * _FRAMES_PER_MS * _FRAME_BYTES, os.SEEK_END)
+    ending = _read(samples)
+    samples.seek(fade_start)
+    samples.write(_scaled(ending, np.linspace(1, 0, len(ending))))
+
+
+def _wrapped_opening(samples: IO[bytes], size: int) -> np.ndarray:
+    """The first samples, with those beyond `size` bytes added. The file is left just after them."""
+    samples.seek(size)
+    laps = []  # a short loop rings on for several
+    while len(lap := _read(samples, size)):
+        laps.append(lap)
+    samples.seek(0)
+    opening = _read(samples, laps[0].nbytes if laps else 0).astype(np.int32)
+    for lap in laps:
+        opening[: len(lap)] += lap
+    return opening
+
+
+def _read(samples: IO[bytes], size: int = -1) -> np.ndarray:
+    return np.frombuffer(samples.read(size), "<i2")
+
+
+def _scaled(samples: np.ndarray, gain: np.ndarray | np.floating) -> bytes:
+    return np.rint(samples * gain).astype("<i2").tobytes()
 
 
 def _wav_header(size: int) -> bytes:
@@ -106,10 +136,12 @@ def _wav_header(size: int) -> bytes:
     return riff + struct.pack("<4sIHHIIHH", b"fmt ", 16, *pcm) + struct.pack("<4sI", b"data", size)
 
 
-def _timed_events(data: bytes, start: float, stop: float) -> tuple[list[np.ndarray], int]:
+def _timed_events(
+    data: bytes, start: float, stop: float, at_least: float
+) -> tuple[list[np.ndarray], int]:
     """Each synthesizer's events, in milliseconds from `start`, and the length of the sound."""
     file, piece = open_data(data)
-    seconds = max(min(piece.release.max(), stop) - start, 0)
+    seconds = max(min(piece.release.max(), stop) - start, at_least)
     require(seconds <= MAX_MINUTES * 60, f"too long for audio: the limit is {MAX_MINUTES} minutes")
     last = round(1000 * seconds)
     every_channel = midi.CONTROL | np.arange(16)

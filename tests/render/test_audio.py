@@ -7,13 +7,17 @@ import numpy as np
 import pytest
 from making import CASES, CLEAN, midi_bytes, note
 
-from music_transformer import MusicTransformerError
+from music_transformer import Composition, MusicTransformerError, read_midi
 from music_transformer.render import audio
 from music_transformer.render.audio import read_soundfont, render
 
 
-def heard(data, soundfont=None):
-    with wave.open(io.BytesIO(render(data, soundfont))) as sound:
+def heard(data):
+    return samples_of(render(data))
+
+
+def samples_of(wav):
+    with wave.open(io.BytesIO(wav)) as sound:
         assert (sound.getsampwidth(), sound.getnchannels()) == (2, 2)
         return np.frombuffer(sound.readframes(-1), "<i2")[::2] / 2**15, sound.getframerate()
 
@@ -90,6 +94,30 @@ def test_a_held_note_sounds_through_every_section(monkeypatch, holding):
     organ = (0, 0xC0, 19, 0)
     samples, rate = heard(midi_bytes(organ, *holding))
     assert samples[9 * rate : 10 * rate].std() > 0.5 * samples[rate : 2 * rate].std()
+
+
+@pytest.mark.parametrize("ms", [400, 2400])
+def test_a_loop_sounds_as_its_music_does_when_it_is_played_again_and_again(ms):
+    def laps(count):
+        # The synthesizer starts notes on blocks of 64 frames, so these keep clear of their edges.
+        notes = [(69, 2, 102), (48, ms - 202, ms - 2)]
+        starts = range(0, count * ms, ms)
+        return midi_bytes(
+            *(e for at in starts for k, a, b in notes for e in note(k, at + a, at + b))
+        )
+
+    looped = Composition(laps(1), 0, 0, "band", read_midi(laps(1)), loop=ms / 1000)
+    loop, rate = samples_of(looped.audio())
+    assert len(loop) == ms * rate // 1000
+    eighth_lap = heard(laps(9))[0][7 * len(loop) : 8 * len(loop)]
+    difference = loop / loop.std() - eighth_lap / eighth_lap.std()
+    assert difference.std() < 0.05 and abs(difference[:200]).max() < 0.1
+    assert abs(loop[0] - loop[-1]) <= 1.5 * abs(np.diff(loop[-500:])).max()
+
+
+def test_a_loop_that_ends_in_a_rest_keeps_its_length():
+    samples, rate = samples_of(render(midi_bytes(*note(60, 0, 100)), loop=16 / 3))
+    assert len(samples) == 16 * rate // 3
 
 
 def test_a_missing_renderer_is_named(monkeypatch):
