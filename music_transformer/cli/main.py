@@ -15,6 +15,7 @@ from music_transformer.errors import MusicTransformerError
 
 COMMANDS = {
     "generate": "continue a MIDI file, accompany a melody or rewrite a span",
+    "inspect": "show a file's parts, key, metre, tempo, bars and chords",
     "train": "learn from a folder of MIDI files",
     "evaluate": "measure a model's loss, and its samples",
     "studio": "compose on a page in your browser",

@@ -72,11 +72,16 @@ def beat_lengths(metres: np.ndarray) -> np.ndarray:
     return np.where(compound, 1.5, 1.0)
 
 
-def chord_names_by_bar(piece: Piece, bars: Bars) -> list[list[str]]:
-    """The names of each bar's chords."""
+def chords_of(piece: Piece, bars: Bars) -> Chords:
+    """The chords that a piece's pitched notes make."""
     notes = piece[~piece.is_drum & (piece.program < FIRST_UNPITCHED_PROGRAM)]
     start, end = (np.rint(bars.clock.quarters(t) * 4) / 4 for t in (notes.start, notes.release))
-    chords = recognise_chords(notes.pitch, start, end, bars.starts, beat_lengths(bars.metres))
+    return recognise_chords(notes.pitch, start, end, bars.starts, beat_lengths(bars.metres))
+
+
+def chord_names_by_bar(piece: Piece, bars: Bars) -> list[list[str]]:
+    """The names of each bar's chords."""
+    chords = chords_of(piece, bars)
     names: list[list[str]] = [[] for _ in range(len(bars))]
     for bar, chord, bass in zip(chords.bar, chords.chord, chords.bass, strict=True):
         names[bar].append(chord_name(chord, bass))
