@@ -100,7 +100,7 @@ class Composer:
 
     @classmethod
     def load(cls, name: str | Path = "piano", device: str = "cpu", engine: str = "auto") -> Self:
-        """`name` is a bundled model or a run's folder. "auto" takes the model that suits each song."""
+        """`name` is a bundled model or a run's folder. "auto" chooses for each song."""
         shown = (
             f"./{name}" if isinstance(name, Path) and str(name) in (AUTO, "piano") else str(name)
         )
@@ -185,7 +185,7 @@ class Composer:
         track: Tracks = None,
         **options: Any,
     ) -> list[Composition]:
-        """`track` chooses the parts. A `Gap` saves reading the song again, whatever its own span."""
+        """`track` chooses the parts. A `Gap` saves reading the song again, whatever its span."""
         if not isinstance(song, Gap):
             gap = Gap.open(_source(song), start, stop, track)
         elif (song.start, song.stop) != (start, stop) or track is not None:
@@ -226,7 +226,7 @@ class Composer:
     def rewrite(
         self, gap: Gap, count: int, *, add: Sequence[str] = (), **options: Any
     ) -> list[Composition]:
-        """A model of tokens that has no encoder cannot see past the gap, and goes on from its start."""
+        """A model of tokens with no encoder cannot see past the gap: it goes on from its start."""
         added, (directions, options) = parts_named(add), _split(options)
         composer = self._for(gap.piece, bool(added or directions.asked())).for_given()
         require(composer.writer.arranges or not added, "this model cannot add parts: band can")

@@ -4,23 +4,28 @@ import json
 import math
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from tqdm import tqdm
 
-from music_transformer.cli.main import say
+from music_transformer.cli.figures import show_report
 from music_transformer.composer import DEFAULT_SECONDS, Composer
-from music_transformer.config import Sampling, require
-from music_transformer.datasets.corpus import Corpus
+from music_transformer.config import DataConfig, Sampling, require
+from music_transformer.datasets.corpus import Corpus, is_corpus
+from music_transformer.datasets.files import File
 from music_transformer.datasets.packing import open_corpus
+from music_transformer.datasets.sources import list_pieces, open_file
 from music_transformer.midi.piece import Piece
-from music_transformer.tokens.base import Take
 
+Item = TypeVar("Item")
+
+_TASKS_HELP = "of band's samples: all, or such as continuation,infill,bass,drums,chords,ending"
 _DEVICE_HELP = "auto takes the loss on CUDA if it can, and samples on the CPU"
 _DATA_SETTINGS = "data", "data.name", "data.test", "data.validation_share"
 
@@ -30,8 +35,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--checkpoint", default="piano", metavar="NAME|DIR", help="a model or a run (%(default)s)")
     add("--data", type=Path, metavar="PATH", help="MIDI files, or your copy of a named data set")
     add("--segments", action="store_true", help="also score separate segments of 2048 tokens")
+    add("--twelfths", action="store_true", help="also score band on a plain grid, as others are")
     add("--samples", type=int, default=0, metavar="N", help="also continue N pieces, and compare")
     add("--seconds", type=float, metavar="S", help=f"of each sample ({DEFAULT_SECONDS})")
+    add("--tasks", metavar="A,B", help=_TASKS_HELP)
     add("--trained-on", type=Path, metavar="PATH", help="a folder for the samples' copy check")
     add("--no-loss", action="store_true", help="measure only the samples")
     add("--json", action="store_true", help="print one JSON object")
@@ -53,10 +60,7 @@ def main(args: Namespace) -> None:
     _check(args, settings)
     composer = Composer.load(args.checkpoint, "cuda" if args.device == "cuda" else "cpu")
     tokenizer = composer.config.tokenizer
-    require(
-        args.seconds is None or not tokenizer.given,
-        "--seconds is for continuations, and this model's samples accompany and rewrite",
-    )
+    _check_for_model(args, composer)
     data = read_config([line for line in args.overrides if line.startswith("data")]).data
     corpus = open_corpus(data, tokenizer, args.data)
     has_share = "data.validation_share" in settings
@@ -72,6 +76,8 @@ def main(args: Namespace) -> None:
     report: dict[str, Any] = {"pieces": len(pieces), "skipped": corpus.skipped}
     if not args.no_loss:
         report |= _losses(composer, corpus, pieces, args)
+    if args.twelfths:
+        report["twelfths"] = _twelfths(composer, _files(corpus, pieces, data, args.data), args)
     if args.samples:
         searched = corpus
         if args.trained_on is not None:
@@ -79,14 +85,18 @@ def main(args: Namespace) -> None:
             searched = open_corpus(folder, tokenizer, args.trained_on)
             training = list(range(len(searched)))
         notes = composer.tokenizer.packed_notes
-        spread = np.linspace(0, len(pieces), min(args.samples, len(pieces)), endpoint=False)
-        chosen = [notes(corpus[pieces[int(i)]]) for i in spread]
         learnt = (notes(searched[i]) for i in training) if training else None
-        report |= _samples(composer, chosen, learnt, args.seconds or DEFAULT_SECONDS, sampling)
+        if tokenizer.has_cells:
+            files = _files(corpus, pieces, data, args.data)
+            report |= _tasks(composer, files, learnt, args, sampling)
+        else:
+            spread = np.linspace(0, len(pieces), min(args.samples, len(pieces)), endpoint=False)
+            chosen = [notes(corpus[pieces[int(i)]]) for i in spread]
+            report |= _samples(composer, chosen, learnt, args.seconds or DEFAULT_SECONDS, sampling)
     if args.json:
         print(json.dumps(report))
     else:
-        _show(report)
+        show_report(report)
 
 
 def _check(args: Namespace, settings: Iterable[str]) -> None:
@@ -100,42 +110,103 @@ def _check(args: Namespace, settings: Iterable[str]) -> None:
     require(args.samples >= 0, "--samples cannot be below 0")
     require(args.seconds is None or args.seconds > 0, "--seconds must be more than 0")
     require(args.samples or not args.no_loss, "--no-loss leaves nothing to do without --samples")
-    require(args.samples or args.seconds is None, "--seconds needs --samples")
-    require(args.samples or args.trained_on is None, "--trained-on needs --samples")
-    for flag, given in (("--segments", args.segments), ("--precision", args.precision)):
-        require(not (given and args.no_loss), f"{flag} is for the loss, which --no-loss leaves out")
+    for name in ("seconds", "trained_on", "tasks"):
+        flag = "--" + name.replace("_", "-")
+        require(args.samples or getattr(args, name) is None, f"{flag} needs --samples")
+    for name in ("segments", "twelfths", "precision"):
+        is_unused = getattr(args, name) and args.no_loss
+        require(not is_unused, f"--{name} is for the loss, which --no-loss leaves out")
+
+
+def _check_for_model(args: Namespace, composer: Composer) -> None:
+    tokenizer = composer.config.tokenizer
+    if tokenizer.has_cells:
+        require(not args.segments, "--segments is for models of tokens, and this one has cells")
+        require(args.seconds is None, "--seconds does nothing here: each sample has 8 bars")
+        return
+    require(not args.twelfths, "--twelfths is for a model of cells, such as band")
+    require(args.tasks is None, "--tasks is for a model of cells, such as band")
+    require(
+        args.seconds is None or not tokenizer.given,
+        "--seconds is for continuations, and this model's samples accompany and rewrite",
+    )
+
+
+def _files(
+    corpus: Corpus, pieces: Sequence[int], data: DataConfig, path: Path | None
+) -> list[File]:
+    """The files that some of a corpus's pieces came from."""
+    needs = "this needs songs that are files of their own: give their folder with --data"
+    require(path is None or not is_corpus(path), needs)
+    names = {corpus.names[index] for index in pieces}
+    entries = list_pieces(data.name, path, data.test)
+    files = [entry.file for entry in entries if entry.name in names and entry.file is not None]
+    require(files, needs)
+    return files
+
+
+def _with_bar(items: Iterable[Item], doing: str) -> Iterable[Item]:
+    return tqdm(items, doing, leave=False, unit="piece", disable=None)
+
+
+@contextmanager
+def _scoring(composer: Composer, args: Namespace) -> Iterator[Any]:
+    """The network, on the device and in the precision that were asked for."""
+    from music_transformer import hardware
+
+    device = hardware.choose_device(args.device)
+    if args.device == "auto" and (reason := hardware.why_cuda_is_unused()):
+        print(f"The GPU is not used: {reason}", file=sys.stderr)
+    with hardware.autocast(device, hardware.choose_precision(args.precision or "fp32", device)):
+        yield composer.checkpoint.build().to(device)
 
 
 def _losses(
     composer: Composer, corpus: Corpus, pieces: Sequence[int], args: Namespace
 ) -> dict[str, Any]:
-    from music_transformer.evaluation.report import loss_report
-    from music_transformer.hardware import (
-        autocast,
-        choose_device,
-        choose_precision,
-        why_cuda_is_unused,
-    )
+    def unpacked() -> Iterator[Any]:
+        return (composer.tokenizer.unpack(corpus[i]) for i in _with_bar(pieces, "Scoring"))
 
-    device = choose_device(args.device)
-    if args.device == "auto" and (reason := why_cuda_is_unused()):
-        print(f"The GPU is not used: {reason}", file=sys.stderr)
-    model = composer.checkpoint.build().to(device)
-    precision = choose_precision(args.precision or "fp32", device)
+    with _scoring(composer, args) as model:
+        if composer.config.tokenizer.has_cells:
+            from music_transformer.evaluation.cells import loss
 
-    def score(in_segments: bool) -> dict[str, Any]:
-        bar = tqdm(pieces, "Scoring", leave=False, unit="piece", disable=None)
-        ids = (composer.tokenizer.unpack(corpus[i]) for i in bar)
-        with autocast(device, precision):
-            return loss_report(model, composer.config, ids, in_segments)
+            return loss.loss_report(model, unpacked())
+        from music_transformer.evaluation.report import loss_report
 
-    report = score(in_segments=False)
-    report["notes"] = int(corpus.notes[pieces].sum())
-    bits = report["nll"] * report["tokens"] / math.log(2)
-    report["bits_per_note"] = bits / report["notes"]
-    if args.segments:
-        report["segments"] = score(in_segments=True)
+        report = loss_report(model, composer.config, unpacked(), False)
+        report["notes"] = int(corpus.notes[pieces].sum())
+        report["bits_per_note"] = report["nll"] * report["tokens"] / math.log(2) / report["notes"]
+        if args.segments:
+            report["segments"] = loss_report(model, composer.config, unpacked(), True)
+        return report
+
+
+def _twelfths(composer: Composer, files: Sequence[File], args: Namespace) -> dict[str, Any]:
+    from music_transformer.evaluation.cells.loss import loss_report, on_twelfths
+
+    songs = (on_twelfths(open_file(file)[1]) for file in _with_bar(files, "Scoring"))
+    with _scoring(composer, args) as model:
+        report = loss_report(model, filter(None, songs))
+    require(report["pieces"], "--twelfths needs songs in 4/4 that keep to their file's bar lines")
     return report
+
+
+def _tasks(
+    composer: Composer,
+    files: Sequence[File],
+    training: Iterable[Piece] | None,
+    args: Namespace,
+    sampling: Mapping[str, Any],
+) -> dict[str, Any]:
+    from music_transformer.evaluation.cells.report import task_reports, tasks_named
+    from music_transformer.evaluation.cells.trial import Methods
+
+    songs = [partial(open_file, file) for file in files]
+    tasks = tasks_named(args.tasks or "continuation")
+    methods = Methods(composer.variations, composer.arrangements, sampling)
+    watched = partial(_with_bar, doing="Composing")
+    return task_reports(songs, args.samples, tasks, methods, training, watched)
 
 
 def _samples(
@@ -145,75 +216,12 @@ def _samples(
     seconds: float,
     sampling: Mapping[str, Any],
 ) -> dict[str, Any]:
-    from music_transformer.evaluation.samples import sample_report
+    from music_transformer.evaluation.samples import sample_reports
 
-    seeds, bar = count(), tqdm(desc="Composing", leave=False, unit=" samples", disable=None)
-    written: list[Piece] = []
+    def model() -> Any:
+        return composer.model
 
-    def write(take: Take) -> Piece:
-        bar.update()
-        written.append(take.notes(composer.session(next(seeds), **sampling).write(take, 1)[0]))
-        return written[-1]
-
-    with bar:
-        if not composer.config.tokenizer.given:
-            plan = composer.tokenizer.take
-            return {"samples": sample_report(pieces, lambda *a: write(plan(*a)), seconds, training)}
-        from music_transformer.evaluation.copying import longest_copies
-        from music_transformer.evaluation.given import accompaniment_report, infill_report
-
-        reports = {"accompaniment": accompaniment_report, "infill": infill_report}
-        found: dict[str, Any] = {
-            name: report(composer.model, composer.config, pieces, write)
-            for name, report in reports.items()
-        }
-    if training is not None and written:
-        found["copying"] = {"model": {"longest_copy": max(longest_copies(written, training))}}
-    return found
-
-
-def _show(report: Mapping[str, Any]) -> None:
-    for line in report["skipped"]:
-        say(f"Skipped {line}")
-    if "nll" in report:
-        _show_losses(report)
-    for name in ("samples", "accompaniment", "infill", "copying"):
-        if report.get(name):
-            _table(name, report[name])
-    if not report.keys() & {"segments", "samples", "infill"}:
-        say("")
-        say("For more: --segments, and --samples 50")
-
-
-def _show_losses(report: Mapping[str, Any]) -> None:
-    size = f"{report['tokens']:,} tokens of {report['pieces']} whole pieces"
-    say(f"{report['nll']:.4f} nats a token, over {size}")
-    say(f"{report['bits_per_note']:.2f} bits a note")
-    protocols = {"whole pieces": report}
-    if "segments" in report:
-        protocols["segments"] = report["segments"]
-        say(f"{report['segments']['nll']:.4f} nats a token in separate segments of 2048")
-    for grouping in ("by_kind", "by_position"):
-        columns = {}
-        for name, losses in protocols.items():
-            columns[name] = {group: row["nll"] for group, row in losses[grouping].items()}
-        columns["tokens"] = {group: row["tokens"] for group, row in report[grouping].items()}
-        _table(grouping, columns)
-
-
-def _table(title: str, columns: Mapping[str, Mapping[str, float]]) -> None:
-    say("")
-    _row(title.capitalize(), columns)
-    row_names = dict.fromkeys(name for column in columns.values() for name in column)
-    for name in row_names:
-        _row(f"  {name}", [_cell(column.get(name)) for column in columns.values()])
-
-
-def _row(label: str, cells: Iterable[str]) -> None:
-    say(f"{label.replace('_', ' '):<24}" + "".join(f"{cell:>14}" for cell in cells))
-
-
-def _cell(value: float | None) -> str:
-    if value is None:
-        return ""
-    return f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
+    new_session = partial(composer.session, **sampling)
+    with tqdm(desc="Composing", leave=False, unit=" samples", disable=None) as bar:
+        config = composer.config
+        return sample_reports(model, config, new_session, pieces, training, seconds, bar.update)

@@ -19,6 +19,7 @@ from music_transformer.datasets.downloads import fetch
 from music_transformer.datasets.files import File, files_under
 from music_transformer.errors import MusicTransformerError
 from music_transformer.midi import musicxml
+from music_transformer.midi.events import MidiFile
 from music_transformer.midi.piece import Piece
 from music_transformer.midi.reading import notes_of, open_data
 from music_transformer.tokens import chorale
@@ -60,10 +61,15 @@ def songs_under(path: Path) -> list[File]:
 def _read(file: File | None) -> Piece:
     if file is None:
         raise MusicTransformerError("No such file or directory")
+    return open_file(file)[1]
+
+
+def open_file(file: File) -> tuple[MidiFile, Piece]:
+    """A song's events and notes."""
     suffix = PurePosixPath(file.name).suffix.lower()
     require(suffix != ".zip", "a zip inside a zip" if file.member else "damaged zip")
     require(not posixpath.basename(file.name).startswith("._"), "not MIDI: macOS's note on a file")
-    return open_data(file.read(), suffix)[1]
+    return open_data(file.read(), suffix)
 
 
 def _entry(file: File, split: str | None = None) -> Entry:

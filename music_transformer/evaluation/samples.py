@@ -8,7 +8,15 @@ import numpy as np
 
 from music_transformer.config import Config, require
 from music_transformer.evaluation.copying import longest_copies
-from music_transformer.evaluation.statistics import Figures, describe, drift, faults, means, on_grid
+from music_transformer.evaluation.statistics import (
+    Figures,
+    Table,
+    describe,
+    drift,
+    faults,
+    means,
+    on_grid,
+)
 from music_transformer.generation import plans
 from music_transformer.generation.session import Session
 from music_transformer.generation.task import Task
@@ -20,7 +28,6 @@ if TYPE_CHECKING:
     from music_transformer.nn import MusicTransformer
 
 PRIMER_SECONDS = 30
-Table = dict[str, Figures]
 
 
 def sample_reports(

@@ -11,6 +11,7 @@ from music_transformer.theory.grid import Grid
 from music_transformer.theory.key import MAJOR_SCALE, pitch_class_histogram
 
 Figures = dict[str, float]
+Table = dict[str, Figures]  # by column
 
 _FAULT_SECONDS = 10
 _FEWEST_NOTES = 5
@@ -78,6 +79,11 @@ def cosines(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 def on_grid(grid: Grid | None, new: Piece) -> Figures:
     return {} if grid is None else {"on_grid": grid.share_on(new)}
+
+
+def counted(rows: Sequence[Figures]) -> Figures:
+    """The number of rows, and their means."""
+    return {"pieces": len(rows)} | means(rows)
 
 
 def means(rows: Sequence[Figures]) -> Figures:

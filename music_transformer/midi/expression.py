@@ -35,7 +35,9 @@ def copy_expression(
     return file.with_added(*copies)
 
 
-def _copies(channels: Channels, part: Part, setting: int, moves: np.ndarray) -> Iterator[np.ndarray]:
+def _copies(
+    channels: Channels, part: Part, setting: int, moves: np.ndarray
+) -> Iterator[np.ndarray]:
     """The events for one setting. `moves` is (moves, 4), in ticks."""
     changes = channels.changes(setting).since(part.address, 0)
     change_ticks, channel = changes.tick, part.address % midi.CHANNELS

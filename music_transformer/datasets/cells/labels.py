@@ -75,7 +75,7 @@ def densities(song: CellSong) -> np.ndarray:
 
 
 def closing_key(song: CellSong) -> Key | None:
-    """The key of a song that closes by holding its tonic chord. None for one that fades or stops."""
+    """The key of a song that closes by holding its tonic chord. None if it fades or stops."""
     notes, key = song.pitched_notes(), song.key()
     if not len(notes) or len(song.bars) - notes["bar"][-1] > 2:
         return None

@@ -8,7 +8,7 @@ from music_transformer.tokens.cells.features import HEADS, fields, first_rows
 
 
 class Question:
-    """One head, and a record for `describe` to fill in. The arrays here are views of that record."""
+    """One head, and a record for `describe` to fill in. The arrays here are views of it."""
 
     def __init__(self, name: str, weights: Mapping[str, np.ndarray], columns: slice) -> None:
         head = HEADS[name]

@@ -79,7 +79,7 @@ class Variation:
 
     @property
     def fingerprint(self) -> bytes:
-        """The same for two variations in which the parts play the same pitches at the same times."""
+        """The same for two variations whose parts play the same pitches at the same times."""
         notes = self.notes[self.notes["part"] != CHORD_PART]
         return np.array([notes[name] for name in ("bar", "part", "slot", "pitch")]).tobytes()
 
@@ -90,7 +90,8 @@ class Variation:
         return [Repeat(part, bar, source) for (bar, part), source in cells if source is not None]
 
     def steps(self) -> Steps:
-        for self.bar in range(self.plan.task.first, self.plan.task.stop):
+        for bar in range(self.plan.task.first, self.plan.task.stop):
+            self.bar = bar
             for part in self._order:
                 yield from self._write_cell(part)
 

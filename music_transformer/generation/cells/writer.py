@@ -117,7 +117,7 @@ def _ending_at(file: MidiFile, primer: Primer, second: float) -> MidiFile:
 
 
 def _on_the_sheet(variation: Variation, bars: np.ndarray) -> tuple[np.ndarray, list[Repeat]]:
-    """Its notes and repeats, in the sheet's bars. `bars` has one of those for each of the plan's."""
+    """Its notes and repeats, in the sheet's bars. `bars` has one for each of the plan's."""
     notes = variation.notes
     notes["bar"] = bars[notes["bar"]]
     return notes, [Repeat(part, bars[bar], bars[source]) for part, bar, source in variation.repeats]

@@ -1,15 +1,19 @@
 """Numba compiles this scheme's loops on their first use, and keeps them in the cache folder."""
 
 import hashlib
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
 
 from music_transformer.storage import cache_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+logger = logging.getLogger(__name__)
 
 
 def _folder() -> Path:
@@ -23,6 +27,25 @@ def _folder() -> Path:
 FOLDER = _folder()
 # These loops allocate nothing. Without the runtime that counts references, they are twice as fast.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+class _Notice(event.Listener):
+    """Explains the wait, once, if the cache does not have the loops."""
+
+    is_said = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.is_said and started.data["dispatcher"].py_func.__module__.startswith(
+            __package__
+        ):
+            self.is_said = True
+            logger.info("Compiling the band model's loops, which takes up to half a minute, once")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 def compiled(function: Function) -> Function:

@@ -151,7 +151,7 @@ class CellSong:
         return best_key(pitch_class_histogram(notes["pitch"], notes["exact"][:, LENGTH]))
 
     def writing_order(self) -> np.ndarray:
-        """The parts as each bar is written: chords, drums, basses, then the rest from low to high."""
+        """The parts as each bar is written: chords, drums, basses, and the rest from low up."""
         instrument = self.parts["instrument"]
         notes = np.bincount(self.notes["part"], minlength=len(instrument))
         total = np.bincount(self.notes["part"], self.notes["pitch"], len(instrument))

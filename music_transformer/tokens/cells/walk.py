@@ -35,7 +35,7 @@ _COUNTS = np.dtype(
 
 
 class Transcript(NamedTuple):
-    """Room for so many steps and their questions. `used` counts the rows of each that are filled."""
+    """Room for so many steps and their questions. `used` counts the filled rows of each."""
 
     steps: np.ndarray
     choice: np.ndarray

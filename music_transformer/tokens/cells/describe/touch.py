@@ -123,7 +123,7 @@ def _others_timing(board: Board, note: Record) -> int:
 
 @inner
 def _describe_ends(board: Board, note: Record, values: np.ndarray) -> None:
-    """Whether each length ends before, with or after the chord, a clash and the likely next note."""
+    """Whether each length ends before, with or after the chord, a clash and the next note."""
     cursor = board.cursor[0]
     bar, first = board.bars[cursor.bar], note.slot // SLOTS_PER_SIXTEENTH
     sixteenths = bar.slots // SLOTS_PER_SIXTEENTH
