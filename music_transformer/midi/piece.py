@@ -141,6 +141,10 @@ class Piece:
         """Seconds until the last key comes up."""
         return float(self.end.max(initial=0))
 
+    def is_in(self, other: "Piece") -> np.ndarray:
+        """For each note, whether `other` has one with the same onset, channel and pitch."""
+        return np.isin(_note_keys(self), _note_keys(other))
+
     def before(self, second: float) -> Self:
         """The notes and metres that start before a time."""
         metres = tuple(metre for metre in self.metres if metre[0] < second or not metre[0])
@@ -177,6 +181,12 @@ class Piece:
         tick_length = np.array([seconds_per_quarter / STEADY.ticks_per_quarter])
         tempo = replace(STEADY, tick_length=tick_length)
         return replace(self.retimed(seconds_per_quarter), tempo=tempo)
+
+
+def _note_keys(notes: Piece) -> np.ndarray:
+    """One integer for each note, from its onset (to 10 microseconds), channel and pitch."""
+    onset = np.rint(notes.start * 1e5).astype(np.int64)
+    return (onset * 16 + notes.channel) * 128 + notes.pitch
 
 
 def _played_by(part: ArrayLike, parts: Sequence[Part], notes: int) -> dict[str, Any]:
