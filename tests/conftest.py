@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 import pytest
 import torch
 from hypothesis import settings
-from making import CASES, untrained
+from making import CASES, groove_bytes, untrained
 
 from music_transformer import Composer
 
@@ -58,4 +58,13 @@ def songs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("songs")
     for name in ("pedal", "metre_3_4", "triplets", "long_rest", "pickup_bar"):
         (folder / f"{name}.mid").write_bytes((CASES / "valid" / f"{name}.mid").read_bytes())
+    return folder
+
+
+@pytest.fixture(scope="session")
+def grooves(tmp_path_factory):
+    """A folder of five different songs for a band."""
+    folder = tmp_path_factory.mktemp("grooves")
+    for seed in range(5):
+        (folder / f"{seed}.mid").write_bytes(groove_bytes(seed))
     return folder

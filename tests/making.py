@@ -10,8 +10,7 @@ from music_transformer.checkpoint import Checkpoint
 from music_transformer.cli.main import run
 from music_transformer.config import Config
 from music_transformer.midi.events import MidiFile, make_events
-from music_transformer.nn import MusicTransformer
-from music_transformer.tokens import make_tokenizer
+from music_transformer.networks import new_network
 
 ROOT = Path(__file__).parents[1]
 CASES = ROOT / "tests" / "cases"
@@ -46,7 +45,7 @@ def shaken(module, by=0.1):
 
 def small_model(config):
     torch.manual_seed(0)
-    return shaken(MusicTransformer(config.model, make_tokenizer(config.tokenizer).layout))
+    return shaken(new_network(config))
 
 
 def untrained(**settings):
@@ -102,6 +101,22 @@ def band_bytes(bars=8):
             events += [(*event, track) for event in note(pitch, start, start + length, channel)]
     tick, status, a, b, track = np.array(events).T
     return blank.with_added(make_events(tick, track, status, a, b)).to_bytes()
+
+
+def groove_bytes(seed, bars=12, free=False):
+    """Drums, a bass riff of two bars and a random tune. Played freely, they keep no pulse."""
+    random, eighths = np.random.default_rng(seed), np.arange(8 * bars)
+    gaps = random.integers(90, 700, len(eighths)) if free else np.full(len(eighths), 250)
+    parts = {
+        9: np.resize([36, 42, 38, 42], len(eighths)),
+        1: np.resize(random.integers(33, 48, 16), len(eighths)),
+        2: random.integers(60, 84, len(eighths)),
+    }
+    events = [(0, 0xC1, 33, 0), (0, 0xC2, 73, 0)]
+    for channel, pitches in parts.items():
+        for pitch, end, gap in zip(pitches, gaps.cumsum(), gaps, strict=True):
+            events += note(pitch, end - gap, end - gap // 2, channel)
+    return midi_bytes(*events)
 
 
 # A clarinet in B flat: a repeated bar under a chord symbol, then a note tied over the bar line.
