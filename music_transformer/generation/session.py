@@ -67,6 +67,16 @@ class Session:
             drawn[:, i] = self._draw(self._logits, self._allowed_without_end())
         return self._shaped(drawn)
 
+    def snapshot(self) -> Snapshot:
+        """Where one stream stands, once the model has read all that it was fed."""
+        self._read()
+        return self._state.snapshots()[0]
+
+    def step(self, guidance: Sequence[Guidance], constraints: Sequence[Constraint]) -> int:
+        """Draw and add one token of one stream, after these logits processors."""
+        snapshots = [self.snapshot()]
+        return int(self._draw_processed(guidance, constraints, snapshots)[0])
+
     def fork(self, rows: int | None = None) -> Self:
         """An independent copy with its own random generator; with `rows`, a batch of copies."""
         require(rows is None or rows >= 1, f"cannot fork {rows} copies")
