@@ -129,7 +129,3 @@ def last_parts(piece: Piece) -> dict[int, int]:
     return {
         each: leading_part(notes[instrument == each]) for each in np.unique(instrument).tolist()
     }
-
-
-def seats(*_: object) -> None:
-    """An old name, whose call can go: new instruments that do not fit get another port."""

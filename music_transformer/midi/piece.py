@@ -75,6 +75,7 @@ class Piece:
     tempo: TempoMap = STEADY
     metres: tuple[tuple[float, int, int], ...] = ()
     release_without_sostenuto: np.ndarray | None = None  # if that pedal is used
+    is_score: bool = False  # whether it comes from MusicXML, whose bar lines are certain
 
     @classmethod
     def of(

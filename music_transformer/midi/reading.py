@@ -146,6 +146,7 @@ class Reading:
             tempo=self.tempo,
             metres=self._metres(),
             release_without_sostenuto=without_sostenuto,
+            is_score=musicxml.is_score(self.file),
         )
 
     def _seconds(self, ticks: np.ndarray) -> np.ndarray:

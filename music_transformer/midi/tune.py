@@ -37,11 +37,6 @@ class Tune:
     def melody(self) -> Piece:
         return self.song[self.song.part == self.part]
 
-    @property
-    def piece(self) -> Piece:
-        """An old name: use `melody` and `song`."""
-        return self.song[(self.song.part == self.part) | self.song.is_drum]
-
     def accompanied(self, new: Piece) -> MidiFile:
         """The file with new notes on a piano track of their own."""
         return add_notes(self.file, new.with_parts(0, [ACCOMPANIMENT]))

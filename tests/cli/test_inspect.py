@@ -39,7 +39,7 @@ def test_json_has_the_parts_and_the_second_at_which_each_bar_begins(shown):
         (2, 24),
         (3, 24),
     ]
-    assert [part["drums"] for part in facts["parts"]] == [True, False, False]
+    assert [part["drums"] for part in facts["parts"]] == [False, False, True]
     assert (facts["metre"], facts["tempo"], facts["bars_from"]) == ("3/4", 100, "file")
     assert facts["bars"] == pytest.approx(1.8 * np.arange(8))
     assert len(facts["chords"]) == len(facts["metres"]) == 8

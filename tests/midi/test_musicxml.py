@@ -12,6 +12,7 @@ from music_transformer import MusicTransformerError, read_midi
 from music_transformer.midi.events import MidiFile
 from music_transformer.midi.musicxml import chord_symbols, read_musicxml
 from music_transformer.midi.reading import notes_of
+from music_transformer.theory.bars import find_bars
 
 SAVED = Path(__file__).with_name("scores")
 TIME = "<time><beats>{}</beats><beat-type>{}</beat-type></time>"
@@ -210,6 +211,13 @@ def test_a_repeat_goes_back_to_the_tempo_and_dynamics_of_its_start():
 def test_time_signatures_give_the_scores_bar_lines(lengths, metres):
     piece = played(*(note("C", length) for length in lengths))
     assert [(round(2 * second, 3), *metre) for second, *metre in piece.metres] == metres
+
+
+def test_a_scores_bar_lines_hold_whatever_its_rhythms_and_after_saving():
+    sevens = "".join(note(name, 4 / 7) for name in "CDEFGAB")
+    piece = read_midi(read_musicxml(score(*[sevens] * 8)).to_bytes())
+    bars = find_bars(piece)
+    assert bars.source == "file" and bars.starts.tolist() == list(range(0, 33, 4))
 
 
 def test_chord_symbols_are_kept_with_their_repeats_through_saving():

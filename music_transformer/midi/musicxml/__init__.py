@@ -13,7 +13,7 @@ tracks       MIDI events
 from music_transformer.errors import MusicTransformerError
 from music_transformer.midi.events import MidiFile
 from music_transformer.midi.musicxml.bars import bars_of
-from music_transformer.midi.musicxml.chords import ChordSymbol, chord_symbols
+from music_transformer.midi.musicxml.chords import TEXT, ChordSymbol, chord_symbols
 from music_transformer.midi.musicxml.document import parse_document
 from music_transformer.midi.musicxml.dynamics import set_velocities
 from music_transformer.midi.musicxml.measures import read_parts
@@ -23,9 +23,9 @@ from music_transformer.midi.musicxml.playing import (
     drop_grace_notes,
 )
 from music_transformer.midi.musicxml.repeats import playing_order
-from music_transformer.midi.musicxml.tracks import midi_file
+from music_transformer.midi.musicxml.tracks import SCORE_MARK, midi_file
 
-__all__ = ["SUFFIXES", "ChordSymbol", "chord_symbols", "read_musicxml"]
+__all__ = ["SUFFIXES", "ChordSymbol", "chord_symbols", "is_score", "read_musicxml"]
 
 SUFFIXES = (".musicxml", ".mxl", ".xml")
 
@@ -49,3 +49,8 @@ def read_musicxml(data: bytes, plain: bool = False) -> MidiFile:
     for part in parts:
         set_velocities(part, bars)
     return midi_file(parts, bars, order)
+
+
+def is_score(file: MidiFile) -> bool:
+    """Whether a file was read from a score, or grew from one that was."""
+    return (0, SCORE_MARK) in file.metas(TEXT)

@@ -15,6 +15,9 @@ from music_transformer.midi.musicxml.playing import played_notes
 from music_transformer.midi.musicxml.score import QUARTER, Bar, Mark, Note, Part
 from music_transformer.midi.piece import DRUMS
 
+# A text event that stays in every result, so that the score's bar lines are trusted there too.
+SCORE_MARK = b"Bar lines as in the score"
+
 _KEY = 0x59  # the type of the meta event
 _PEDALS = {"sustain": midi.SUSTAIN, "sostenuto": midi.SOSTENUTO, "soft": midi.SOFT_PEDAL}
 _CHANNELS = [channel for channel in range(16) if channel != midi.DRUM_CHANNEL]
@@ -96,6 +99,7 @@ def midi_file(parts: list[Part], bars: list[Bar], order: list[int]) -> MidiFile:
 
 
 def _add_conductor_track(events: _Events, parts: list[Part], timeline: _Timeline) -> None:
+    events.add_meta(0, 0, TEXT, SCORE_MARK)
     # Of several marks at one tick, `dict` keeps the last.
     tempos = dict([(0, _DEFAULT_TEMPO), *timeline.changes(parts, "tempo", _DEFAULT_TEMPO)])
     for tick, tempo in tempos.items():

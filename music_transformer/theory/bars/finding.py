@@ -62,10 +62,12 @@ def forced_bars(piece: Piece, metre: str | None = None, tempo: float | None = No
 
 
 def file_bars(piece: Piece) -> Bars | None:
-    """The bar lines that the file states, if its notes fit them."""
+    """The bar lines that the file states, if it is a score or its notes fit them."""
     if not len(piece) or piece.tempo.quarters(piece.duration) > MOST_QUARTERS:
         return None
     bars = written_bars(piece)
+    if piece.is_score:
+        return bars
     numerators, denominators = bars.metres.T
     if np.mean((numerators == 1) & (denominators >= 4)) > 0.5:  # 1/4 stands for "unknown"
         return None
