@@ -103,7 +103,7 @@ def chord_text(harmony: Element, transposition: int) -> str | None:
     kind = harmony.findtext("kind", "").strip() or "major"
     if kind not in _KINDS:
         kind = "other"
-    intervals = "".join(f" {interval}" for interval in _intervals(harmony, kind))
+    intervals = "".join(f" {interval}" for interval in intervals_of(harmony, kind))
     return f"Chord {root} {kind} over {bass}:{intervals}"
 
 
@@ -115,7 +115,7 @@ def _note_name(harmony: Element, tag: str, transposition: int) -> str | None:
     return _NAMES[(STEPS[step] + alter + transposition) % 12]
 
 
-def _intervals(harmony: Element, kind: str) -> list[int]:
+def intervals_of(harmony: Element, kind: str) -> list[int]:
     alterations = {
         int(degree.lstrip("b#")): degree.count("#") - degree.count("b")
         for degree in _KINDS[kind].split()

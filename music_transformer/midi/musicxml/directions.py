@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 from music_transformer.midi.musicxml.score import Measure
 
 _FORTE = 90  # MusicXML gives dynamics in per cent of this velocity
-_VELOCITIES = {
+VELOCITIES = {
     "pppppp": 4, "ppppp": 7, "pppp": 10, "ppp": 20, "pp": 33, "p": 49, "mp": 64, "mf": 80,
     "f": 96, "ff": 112, "fff": 126, "ffff": 127, "fffff": 127, "ffffff": 127,
 }  # fmt: skip
@@ -49,9 +49,9 @@ def read_dynamics(marks: list[Element], velocity: int | None, tick: int, measure
     for mark in marks:
         if mark.tag in _SFORZANDOS:
             measure.mark("sforzando", tick)
-            velocity = _VELOCITIES.get(_SFORZANDOS[mark.tag])
+            velocity = VELOCITIES.get(_SFORZANDOS[mark.tag])
         elif velocity is None:
-            velocity = _VELOCITIES.get(mark.tag)
+            velocity = VELOCITIES.get(mark.tag)
     if velocity is not None:
         measure.mark("dynamic", tick, velocity)
 

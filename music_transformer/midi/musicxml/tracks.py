@@ -18,7 +18,6 @@ from music_transformer.midi.piece import DRUMS
 # A text event that stays in every result, so that the score's bar lines are trusted there too.
 SCORE_MARK = b"Bar lines as in the score"
 
-_KEY = 0x59  # the type of the meta event
 _PEDALS = {"sustain": midi.SUSTAIN, "sostenuto": midi.SOSTENUTO, "soft": midi.SOFT_PEDAL}
 _CHANNELS = [channel for channel in range(16) if channel != midi.DRUM_CHANNEL]
 _MOST_PARTS = 128 * len(_CHANNELS)
@@ -108,7 +107,7 @@ def _add_conductor_track(events: _Events, parts: list[Part], timeline: _Timeline
     for tick, (beats, unit) in time_signatures(timeline.played):
         events.add_meta(tick, 0, midi.METRE, bytes([beats, unit.bit_length() - 1, 24, 8]))
     for tick, (fifths, is_minor) in dict(timeline.changes(parts[:1], "key")).items():
-        events.add_meta(tick, 0, _KEY, bytes([fifths % 256, is_minor]))
+        events.add_meta(tick, 0, midi.KEY_SIGNATURE, bytes([fifths % 256, is_minor]))
     for tick, text in dict(timeline.changes(parts, "chord")).items():
         events.add_meta(tick, 0, TEXT, text.encode())
 
