@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from music_transformer.midi.piece import Piece
+from music_transformer.render.colours import instrument_colour
 from music_transformer.render.labels import font_families, part_label
 from music_transformer.render.lanes import Lanes
 from music_transformer.render.ruler import draw_bars, draw_chords
@@ -17,12 +18,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _GIVEN, _NEW, _NEW_GROUND = "#404754", "#d9540d", "#ffeebf"
-# One for each of General MIDI's families of eight programs. The drums' is the last.
-_FAMILY_COLOURS = (
-    *("#1f5fbf", "#0e8a9c", "#8c4a2f", "#1d8a3a", "#c4161c", "#8a36b8", "#5b3fc4", "#c26a00"),
-    *("#7d7a00", "#00897b", "#d01c8b", "#4a6fa5", "#a0527a", "#a3571b", "#556b2f", "#666666"),
-    "#222222",
-)
 _CONTEXT_SECONDS, _CONTEXT_BARS = 20, 8  # at least
 _DRUM_SECONDS = 0.07
 _INCHES_A_BAR, _WIDTHS = 0.25, (12, 30)
@@ -124,8 +119,9 @@ def _draw_band(
 ) -> None:
     from matplotlib.colors import to_rgba_array
 
-    families = [-1 if part.is_drum else part.program // 8 for part in notes.parts]
-    part_colours = to_rgba_array(_FAMILY_COLOURS)[families, :3]
+    part_colours = to_rgba_array([instrument_colour(part.instrument) for part in notes.parts])[
+        :, :3
+    ]
     colours = part_colours[notes.part]
     if is_new.any():
         colours[~is_new] = 0.55 * colours[~is_new] + 0.45 * 0.8  # mixed with light grey

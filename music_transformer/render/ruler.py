@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from music_transformer.midi.piece import Piece
-from music_transformer.render.spelling import Signature
 from music_transformer.theory.bars import Bars
-from music_transformer.theory.chords import FIRST_UNPITCHED_PROGRAM, beat_lengths, recognise_chords
+from music_transformer.theory.chords import chords_of
 from music_transformer.theory.key import estimate_key
+from music_transformer.theory.spelling import Signature
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,7 +40,7 @@ def draw_chords(axes: "Axes", piece: Piece, bars: Bars, inches: float) -> None:
     seconds_a_letter = (right - left) * _LETTER_INCHES / inches
     free_from = np.full(_CHORD_ROWS, -np.inf)
     last_name = ""
-    for second, name in _timed_chords(piece, bars):
+    for second, name in timed_chords(piece, bars):
         if name == last_name or not left - 1e-6 <= second < right or free_from.min() > second:
             continue
         row = int(np.argmax(free_from <= second))
@@ -61,10 +61,9 @@ def _shown_bars(axes: "Axes", bars: Bars) -> np.ndarray:
     return np.flatnonzero((starts >= left - 1e-6) & (starts < right - 1e-6))
 
 
-def _timed_chords(piece: Piece, bars: Bars) -> list[tuple[float, str]]:
-    notes = piece[~piece.is_drum & (piece.program < FIRST_UNPITCHED_PROGRAM)]
-    start, end = (np.rint(bars.clock.quarters(t) * 4) / 4 for t in (notes.start, notes.release))
-    chords = recognise_chords(notes.pitch, start, end, bars.starts, beat_lengths(bars.metres))
+def timed_chords(piece: Piece, bars: Bars) -> list[tuple[float, str]]:
+    """The second and the name of each chord."""
+    chords = chords_of(piece, bars)
     quarters = bars.starts[chords.bar] + chords.offset
     seconds = bars.clock.seconds(quarters * bars.clock.ticks_per_quarter)
     signature = Signature.of(estimate_key(piece))
