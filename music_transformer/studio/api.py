@@ -1,0 +1,255 @@
+"""The JSON routes, which the page and scripts call alike. docs/studio.md lists them."""
+
+import asyncio
+import re
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path, PureWindowsPath
+from typing import Annotated, Any, Literal
+from urllib.parse import quote
+
+from fastapi import APIRouter, Body, Depends, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from music_transformer.config import require
+from music_transformer.errors import MusicTransformerError
+from music_transformer.midi.events import MAX_BYTES
+from music_transformer.midi.instruments import GENERAL_MIDI
+from music_transformer.midi.reading import open_data
+from music_transformer.render.audio import read_soundfont
+from music_transformer.studio import tasks
+from music_transformer.studio.store import Offer, Song, Store
+from music_transformer.studio.view import view
+from music_transformer.studio.worker import Job, Worker
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries the example inside the package; a checkout has it in data/.
+_EXAMPLES = _PACKAGE / "primer.mid", _PACKAGE.parent / "data" / "primer.mid"
+_LONGEST_NAME = 60
+_POLL_SECONDS = 0.05
+_MEDIA_TYPES = {
+    "mid": "audio/midi",
+    "musicxml": "application/vnd.recordare.musicxml+xml",
+    "wav": "audio/wav",
+}
+
+
+class Studio:
+    """What the routes share: the store, the workers, and each song's latest job."""
+
+    def __init__(self, store: Store, run_folders: list[Path]) -> None:
+        self.store, self.run_folders = store, run_folders
+        self.composing, self.exporting = Worker(), Worker(kills=True)
+        self.jobs: dict[str, Job] = {}
+
+    def warm_up(self) -> None:
+        self.composing.submit(Job("Warm up"), tasks.warm_up, lambda _: None)
+
+    def close(self) -> None:
+        self.composing.close()
+        self.exporting.close()
+
+    def state(self, song_id: str) -> dict[str, Any]:
+        job = self.jobs.get(song_id)
+        shown_job = job and asdict(job)  # read first: once it is done, the song has its variations
+        song = self.store.read(song_id)
+        return {
+            "id": song_id,
+            "name": song.name,
+            "history": [step.label for step in song.steps],
+            "position": song.position,
+            "version": song.step.version,
+            "offer": song.step.offer,
+            "job": shown_job,
+        }
+
+    def cancel(self, song_id: str) -> None:
+        with self.store.lock:
+            if song_id in self.jobs:
+                self.jobs[song_id].cancel()
+
+    @contextmanager
+    def changing(self, song_id: str) -> Iterator[Song]:
+        """A job's variations would be those of the song as it was, so a change cancels it."""
+        with self.store.editing(song_id) as song:
+            yield song
+            self.cancel(song_id)
+
+    def compose(self, song_id: str, task: tasks.Task) -> Job:
+        """Start a job, in place of any that the song has."""
+        known = tasks.models(self.run_folders)
+        require(task.model in known, f"no model is {task.model!r}: choose from {', '.join(known)}")
+        with self.store.lock:
+            version = self.store.read(song_id).step.version
+            require(version or task.task == "continue", "the song has no music yet: start it first")
+            data = self.store.midi(song_id, version.id) if version else None
+            self.cancel(song_id)
+            job = self.jobs[song_id] = Job(task.label(has_music=data is not None))
+
+        def save(result: tuple[Offer, list[bytes]]) -> None:
+            offer, files = result
+            with self.store.lock:
+                with self.store.editing(song_id, files) as song:
+                    is_wanted = job.is_active and song.step.version == version
+                    require(is_wanted, "the song was changed meanwhile: compose again")
+                    song.step.offer = offer
+                job.progress, job.state = 1, "done"
+
+        self.composing.submit(job, partial(tasks.compose, data, task), save)
+        return job
+
+
+async def _studio(request: Request) -> Studio:
+    return request.app.state.studio
+
+
+TheStudio = Annotated[Studio, Depends(_studio)]
+router = APIRouter(prefix="/api")
+
+
+@router.get("/choices")
+def choices(studio: TheStudio) -> dict[str, Any]:
+    models = tasks.models(studio.run_folders)
+    return {"models": models, "instruments": GENERAL_MIDI, "most_bytes": MAX_BYTES}
+
+
+@router.get("/soundfont")
+def soundfont() -> Response:
+    return Response(read_soundfont(None), media_type="application/octet-stream")
+
+
+@router.get("/example")
+def example() -> Response:
+    path = next(path for path in _EXAMPLES if path.exists())
+    return Response(path.read_bytes(), media_type=_MEDIA_TYPES["mid"])
+
+
+@router.get("/songs")
+def list_songs(studio: TheStudio) -> list[dict[str, Any]]:
+    return studio.store.listing()
+
+
+@router.post("/songs", status_code=201)
+async def create_song(studio: TheStudio, request: Request, file: str = "") -> dict[str, Any]:
+    """The body is the file called `file`. With neither, the song is empty."""
+    upload = bytearray()
+    async for chunk in request.stream():  # all of it, or the client would not see a refusal
+        upload += chunk[: MAX_BYTES + 1 - len(upload)]
+    return await run_in_threadpool(_create, studio, PureWindowsPath(file), bytes(upload))
+
+
+def _create(studio: Studio, file: PureWindowsPath, upload: bytes) -> dict[str, Any]:
+    data = None
+    if file.name or upload:
+        try:
+            require(len(upload) <= MAX_BYTES, f"too large: the limit is {MAX_BYTES // 2**20} MB")
+            data = open_data(upload, file.suffix.lower())[0].to_bytes()
+            view(data)  # a song that cannot be shown is not stored
+        except MusicTransformerError as error:
+            raise MusicTransformerError(f"{file.name or 'the upload'}: {error}") from error
+    return studio.state(studio.store.create(file.stem[:_LONGEST_NAME] or "Untitled", data))
+
+
+@router.get("/songs/{song_id}")
+def read_song(studio: TheStudio, song_id: str) -> dict[str, Any]:
+    return studio.state(song_id)
+
+
+@router.delete("/songs/{song_id}", status_code=204)
+def delete_song(studio: TheStudio, song_id: str) -> None:
+    studio.cancel(song_id)
+    studio.store.delete(song_id)
+
+
+@router.post("/songs/{song_id}/copy", status_code=201)
+def copy_song(studio: TheStudio, song_id: str) -> dict[str, Any]:
+    return studio.state(studio.store.copy(song_id))
+
+
+@router.post("/songs/{song_id}/rename")
+def rename(
+    studio: TheStudio, song_id: str, name: Annotated[str, Body(embed=True)]
+) -> dict[str, Any]:
+    require(name.strip(), "a song needs a name")
+    with studio.store.editing(song_id) as song:
+        song.name = name.strip()[:_LONGEST_NAME]
+    return studio.state(song_id)
+
+
+@router.post("/songs/{song_id}/compose")
+async def compose(
+    studio: TheStudio, song_id: str, task: tasks.Task, request: Request, wait: bool = False
+) -> dict[str, Any]:
+    job = await run_in_threadpool(studio.compose, song_id, task)
+    if wait:
+        await _finished(job, request)
+    return await run_in_threadpool(studio.state, song_id)
+
+
+@router.post("/songs/{song_id}/cancel")
+def cancel(studio: TheStudio, song_id: str) -> dict[str, Any]:
+    studio.cancel(song_id)
+    return studio.state(song_id)
+
+
+@router.post("/songs/{song_id}/keep")
+def keep(
+    studio: TheStudio, song_id: str, version: Annotated[str, Body(embed=True)]
+) -> dict[str, Any]:
+    with studio.changing(song_id) as song:
+        song.keep(version)
+    return studio.state(song_id)
+
+
+@router.post("/songs/{song_id}/undo")
+def undo(studio: TheStudio, song_id: str) -> dict[str, Any]:
+    with studio.changing(song_id) as song:
+        song.undo()
+    return studio.state(song_id)
+
+
+@router.post("/songs/{song_id}/redo")
+def redo(studio: TheStudio, song_id: str) -> dict[str, Any]:
+    with studio.changing(song_id) as song:
+        song.redo()
+    return studio.state(song_id)
+
+
+@router.get("/songs/{song_id}/versions/{version}.json")
+def read_version(studio: TheStudio, song_id: str, version: str) -> Response:
+    return Response(view(studio.store.midi(song_id, version)), media_type="application/json")
+
+
+@router.get("/songs/{song_id}/versions/{version}.{suffix}")
+async def download(
+    studio: TheStudio,
+    song_id: str,
+    version: str,
+    suffix: Literal["mid", "musicxml", "wav"],
+    request: Request,
+) -> Response:
+    """Made in memory while the client waits, so that no file is ever left behind."""
+    song = await run_in_threadpool(studio.store.read, song_id)
+    data = await run_in_threadpool(studio.store.midi, song_id, version)
+    if suffix != "mid":
+        job, made = Job(suffix), Future[bytes]()
+        export = partial(tasks.export, data, song.versions()[version], suffix)
+        studio.exporting.submit(job, export, made.set_result)
+        await _finished(job, request)
+        data = made.result()
+    name = re.sub(r"[^\w ()-]+", "_", song.name)
+    disposition = f"attachment; filename*=UTF-8''{quote(f'{name}-{version[:6]}.{suffix}')}"
+    headers = {"Content-Disposition": disposition}
+    return Response(data, media_type=_MEDIA_TYPES[suffix], headers=headers)
+
+
+async def _finished(job: Job, request: Request) -> None:
+    """Raises unless the job ends well. A client that hangs up cancels it."""
+    while job.is_active:
+        if await request.is_disconnected():
+            job.cancel()
+        await asyncio.sleep(_POLL_SECONDS)
+    require(job.state == "done", job.error or "cancelled")

@@ -1,0 +1,228 @@
+// The form: shows the fields that suit the song and the task, and reads them as a task for the API.
+
+import { get } from "./api.js";
+import { $, element } from "./dom.js";
+import { readTime } from "./rulers.js";
+
+const GOES_ON = ["start", "continue", "end", "loop"];
+const USUAL_LENGTH = { bars: "8", seconds: "20" };
+const USUAL_BAND = "drums, bass, piano, melody";
+
+const listed = (text) =>
+  text
+    .split(",")
+    .map((word) => word.trim())
+    .filter(Boolean);
+const option = (value, text = value) => element("option", { value }, text);
+
+export class Panel {
+  #form = $("panel");
+  #fields = this.#form.elements;
+  #unit = "bars";
+  #lastTask = null;
+  #instruments = { start: USUAL_BAND, add: "bass" }; // as they were left, for each task
+
+  constructor(session, timeline) {
+    this.session = session;
+    this.timeline = timeline;
+    this.#form.addEventListener("input", () => this.update());
+    for (const chip of $("chips").querySelectorAll("button")) {
+      chip.addEventListener("click", () => this.#toggleInstrument(chip.value));
+    }
+    this.#fields.more.addEventListener("change", ({ target }) => {
+      this.#toggleInstrument(target.value.toLowerCase());
+      target.value = "";
+    });
+  }
+
+  get task() {
+    return this.session.original ? this.#fields.task.value : "start";
+  }
+
+  /** Runs may have been trained since the page was loaded. */
+  async loadChoices() {
+    const { models, instruments } = await get("choices");
+    const { model, more } = this.#fields;
+    const chosen = model.value;
+    model.replaceChildren(
+      ...models.map((name) => option(name, name === "auto" ? "Automatic" : name)),
+    );
+    model.value = models.includes(chosen) ? chosen : "auto";
+    more.replaceChildren(more.options[0], ...instruments.map((name) => option(name)));
+  }
+
+  showSong(isNewSong) {
+    const { original } = this.session;
+    const { melody, task, cut } = this.#fields;
+    const pitched = original?.parts.filter((part) => !part.drums) ?? [];
+    const chosen = pitched.find((part) => !isNewSong && part.key === melody.value);
+    melody.replaceChildren(...pitched.map((part) => option(part.key, part.name)));
+    melody.value = (
+      chosen ??
+      pitched.find((part) => part.number === original.melody) ??
+      pitched[0]
+    )?.key;
+    if (isNewSong) {
+      task.value = "continue";
+      cut.checked = false;
+      this.#fields.chords.value = this.#fields.key.value = "";
+    }
+    this.showSelection();
+  }
+
+  showSelection() {
+    const { selection, music } = this.timeline;
+    const texts = selection ? music.ruler.texts(selection) : ["", ""];
+    ["from", "to"].forEach((name, index) => {
+      this.#fields[name].value = texts[index];
+      $(`${name}-label`).textContent = music?.ruler.inputLabels[index] ?? "";
+    });
+    this.update();
+  }
+
+  /** A selection is there to be rewritten, unless the task has another use for it. */
+  turnToSelection() {
+    const hasUse = this.task === "add" || (GOES_ON.includes(this.task) && this.#fields.cut.checked);
+    if (this.timeline.selection && !hasUse) this.#fields.task.value = "rewrite";
+  }
+
+  /** The span in the fields "from" and "to", or null while one of them is empty. */
+  typedSpan() {
+    const texts = [this.#fields.from.value, this.#fields.to.value];
+    return texts.every((text) => text.trim()) ? this.timeline.music.ruler.read(texts) : null;
+  }
+
+  useSeed(seed) {
+    this.#fields.seed.value = seed;
+  }
+
+  update() {
+    const { task } = this,
+      fields = this.#fields;
+    if (task !== this.#lastTask) {
+      if (this.#lastTask) this.#instruments[this.#lastTask] = fields.instruments.value;
+      fields.instruments.value = this.#instruments[task] ?? "";
+      fields.instruments.placeholder = task === "add" ? "such as bass, drums" : "piano";
+      this.#lastTask = task;
+    }
+    const unit = this.session.original?.ruler.unit ?? "bars";
+    if (unit !== this.#unit) fields.duration.value = USUAL_LENGTH[unit];
+    $("duration-label").textContent = `Length in ${(this.#unit = unit)}`;
+
+    for (const group of this.#form.querySelectorAll("[data-tasks]")) {
+      group.hidden = !group.dataset.tasks.split(" ").includes(task);
+    }
+    $("cut").hidden ||= !this.timeline.selection;
+    const named = listed(fields.instruments.value.toLowerCase());
+    for (const chip of $("chips").querySelectorAll("button"))
+      chip.ariaPressed = named.includes(chip.value);
+    $("plan").textContent = this.#plan();
+  }
+
+  /** Throws a line for the user if the form asks for something that cannot be done. */
+  read() {
+    const { task } = this;
+    const request = {
+      task: GOES_ON.includes(task) ? "continue" : task,
+      model: this.#fields.model.value,
+    };
+    for (const name of ["chords", "key", "metre"]) request[name] = this.#text(name);
+    for (const name of ["tempo", "novelty", "density", "variations", "seed", "temperature"]) {
+      request[name] = this.#number(name);
+    }
+    request.instruments = listed(this.#text("instruments") ?? "");
+    if (GOES_ON.includes(task)) {
+      const length = this.#text("duration");
+      if (!length) throw new Error(`Give the length in ${this.#unit}`);
+      request[this.#unit] =
+        this.#unit === "bars" ? this.#number("duration", "length") : readTime(length);
+      Object.assign(request, { ending: task === "end", loop: task === "loop" });
+    }
+    if (task === "start")
+      Object.assign(request, {
+        ending: this.#fields.close.value === "end",
+        loop: this.#fields.close.value === "loop",
+      });
+    return { ...request, ...this.#where() };
+  }
+
+  #where() {
+    const { task } = this,
+      { selection } = this.timeline,
+      { original } = this.session;
+    if (task === "accompany") {
+      if (!this.#fields.melody.value)
+        throw new Error("The song has only drums: add a melody first");
+      return { track: this.#numbers([this.#fields.melody.value]) };
+    }
+    if (task === "rewrite" || task === "add") {
+      const typed = this.typedSpan(); // throws for what could not be selected
+      if (!typed && task === "rewrite") throw new Error("Drag over the music to rewrite first");
+      if (!typed) return {};
+    } else if (!this.#isCut) return {};
+    if (selection.stop > original.ruler.end + 0.01) {
+      throw new Error("The selection goes past the song's end: keep the variation first");
+    }
+    if (GOES_ON.includes(task)) return original.ruler.after(selection);
+    const track = task === "rewrite" && selection.keys ? this.#numbers(selection.keys) : undefined;
+    return { ...original.ruler.inside(selection), track };
+  }
+
+  get #isCut() {
+    return !$("cut").hidden && this.#fields.cut.checked;
+  }
+
+  #numbers(keys) {
+    return keys.map((key) => {
+      const part = this.session.original.parts.find((each) => each.key === key);
+      if (!part) throw new Error("That part is not in the song yet: keep the variation first");
+      return part.number;
+    });
+  }
+
+  /** Undefined if the field is empty, or is not for this task. */
+  #text(name) {
+    const field = this.#fields[name];
+    return (!field.closest("[hidden]") && field.value.trim()) || undefined;
+  }
+
+  #number(name, shown = name) {
+    const text = this.#text(name);
+    const value = text && Number(text.replace(",", "."));
+    if (text && !Number.isFinite(value))
+      throw new Error(`The ${shown} must be a number, not "${text}"`);
+    return value;
+  }
+
+  #toggleInstrument(name) {
+    const named = listed(this.#fields.instruments.value);
+    const others = named.filter((each) => each.toLowerCase() !== name);
+    this.#fields.instruments.value = (
+      others.length < named.length ? others : [...named, name]
+    ).join(", ");
+    this.update();
+  }
+
+  /** What Compose will do, in a sentence. */
+  #plan() {
+    const { selection, music } = this.timeline;
+    const span = selection && music.ruler.name(selection);
+    const after = this.#isCut
+      ? `Drops what follows ${span}, and goes on`
+      : "Goes on after the song";
+    const names = music?.parts
+      .filter(({ key }) => selection?.keys?.includes(key))
+      .map(({ name }) => name);
+    return {
+      start: "Writes new music from nothing.",
+      continue: `${after}.`,
+      end: `${after} to a close.`,
+      loop: `${after}, back into its start.`,
+      accompany: "Plays along with a melody, on new tracks.",
+      add: `Adds new tracks over ${span ?? "the whole song"}.`,
+      rewrite: span
+        ? `Rewrites ${names.join(", ") || "every part"}: ${span}.`
+        : "Drag over the music to rewrite.",
+    }[this.task];
+  }
+}

@@ -1,0 +1,231 @@
+// This tab's song. Commands wait their turn, so that none is dropped or meets the wrong song.
+
+import { Unreachable, choices, get, post, request } from "./api.js";
+import { rulerOf } from "./rulers.js";
+
+const POLL_MS = 80,
+  RETRY_MS = 1000;
+const LOCK_MS = 1000; // for the page before a reload to let go of its song
+
+export const isActive = (job) => job?.state === "waiting" || job?.state === "running";
+
+/** Gives a function that lets go of a song, or null if another tab has it. */
+function claim(id) {
+  return new Promise((resolve) => {
+    const hold = () => new Promise((letGo) => resolve(letGo));
+    const options = { signal: AbortSignal.timeout(LOCK_MS) };
+    navigator.locks.request(`song ${id}`, options, hold).catch(() => resolve(null));
+  });
+}
+
+/**
+ * Sends "change", with the `cause` ("song", "offer", "version" or null) of any new music to show;
+ * and "message", with its `text` and whether it `isError`.
+ */
+export class Session extends EventTarget {
+  song = null; // as the server tells it
+  shown = 0; // 0 for the song itself, or the number of a variation
+  music = null; // the view of the version that is shown, with its `version` and `ruler`
+  original = null; // likewise, of the song itself
+  #views = new Map();
+  #turns = Promise.resolve();
+  #refusedFiles = 0;
+  #letGo = null;
+  #poll = 0;
+  #isCutOff = false;
+
+  get variations() {
+    return this.song?.offer?.variations ?? [];
+  }
+
+  /** A stored song, or with null none. */
+  open(id) {
+    return this.#inTurn(async () => {
+      if (id === (this.song?.id ?? null)) return;
+      await this.#switchTo(id && (await get(`songs/${encodeURIComponent(id)}`)));
+    });
+  }
+
+  /** `file` may be a promise of one. */
+  upload(file) {
+    return this.#inTurn(async () => {
+      try {
+        const whole = await file;
+        this.#say(`Opening ${whole.name}…`);
+        const body = whole.slice(0, (await choices()).most_bytes + 1); // enough to be refused
+        const path = `songs?file=${encodeURIComponent(whole.name)}`;
+        await this.#switchTo(await (await request(path, { method: "POST", body })).json());
+      } catch (error) {
+        this.#refusedFiles++;
+        throw error;
+      }
+    });
+  }
+
+  remove(id) {
+    return this.#inTurn(async () => {
+      await request(`songs/${id}`, { method: "DELETE" });
+      if (id === this.song?.id) await this.#switchTo(null);
+    });
+  }
+
+  /** `readTask` is called in its turn, when any file that was dropped before is open. */
+  compose(readTask) {
+    const refusedBefore = this.#refusedFiles;
+    return this.#inTurn(async () => {
+      if (this.#refusedFiles > refusedBefore) return; // it was meant for that file
+      const task = readTask();
+      if (!this.song)
+        await this.#switchTo(await (await request("songs", { method: "POST" })).json());
+      const song = await this.#post("compose", task);
+      this.#say("");
+      await this.#follow(song, true);
+    });
+  }
+
+  cancel() {
+    return this.#inTurn(async () => {
+      if (isActive(this.song?.job)) await this.#follow(await this.#post("cancel"), true);
+    });
+  }
+
+  show(number) {
+    return this.#inTurn(async () => {
+      const exists = number ? number <= this.variations.length : this.original;
+      if (exists) await this.#adopt(this.song, number);
+    });
+  }
+
+  keep() {
+    return this.#inTurn(async () => {
+      if (!this.shown) return;
+      await this.#adopt(await this.#post("keep", { version: this.music.version.id }), 0);
+      this.#say(`Kept: ${this.song.history[this.song.position]}`);
+    });
+  }
+
+  undo() {
+    return this.#inTurn(async () => {
+      await this.#adopt(await this.#post("undo"), 0);
+      this.#say(`Undone: ${this.song.history[this.song.position + 1]}`);
+    });
+  }
+
+  redo() {
+    return this.#inTurn(async () => {
+      await this.#adopt(await this.#post("redo"), 0);
+      this.#say(`Redone: ${this.song.history[this.song.position]}`);
+    });
+  }
+
+  rename(name) {
+    return this.#inTurn(async () => this.#follow(await this.#post("rename", { name })));
+  }
+
+  /** Catches up with a job, or with what a script has done. */
+  refresh() {
+    return this.#inTurn(async () => {
+      if (!this.song) return;
+      const song = await get(`songs/${this.song.id}`);
+      if (this.#isCutOff) this.#say("The studio's server is back");
+      this.#isCutOff = false;
+      await this.#follow(song);
+    });
+  }
+
+  /** When all the commands so far are done. */
+  settled() {
+    return this.#turns;
+  }
+
+  #inTurn(command) {
+    this.#turns = this.#turns.then(command).catch((error) => {
+      this.#say(error.message, true);
+      if (error instanceof Unreachable) {
+        this.#isCutOff = true;
+        this.#pollIn(RETRY_MS);
+      }
+    });
+    return this.#turns;
+  }
+
+  #post(command, fields) {
+    if (!this.song) throw new Error("No song is open");
+    return post(`songs/${this.song.id}/${command}`, fields);
+  }
+
+  #pollIn(milliseconds) {
+    clearTimeout(this.#poll);
+    this.#poll = setTimeout(() => this.refresh(), milliseconds);
+  }
+
+  async #switchTo(song) {
+    let letGo = song && (await claim(song.id));
+    const isTaken = song && !letGo;
+    if (isTaken) {
+      song = await post(`songs/${song.id}/copy`);
+      letGo = await claim(song.id);
+    }
+    const left = this.song;
+    try {
+      await this.#adopt(song, 0, "song");
+    } catch (error) {
+      letGo?.();
+      throw error;
+    }
+    this.#letGo?.();
+    this.#letGo = letGo;
+    if (isTaken) this.#say("That song is open in another tab, so this is a copy of it");
+    else this.#say(this.music ? `Opened ${song.name}` : "");
+    if (isActive(left?.job)) await post(`songs/${left.id}/cancel`).catch(() => {}); // or deleted
+  }
+
+  /** Takes a newer state of the same song, and tells how a job that was going has ended. */
+  async #follow(song, hadJob = isActive(this.song.job)) {
+    const { job, offer } = song;
+    const hasEnded = hadJob && !isActive(job);
+    if (hasEnded && job?.state === "done" && offer) {
+      await this.#adopt(song, 1, "offer");
+      return this.#say(`${offer.label}: composed by ${offer.model}, with seed ${offer.seed}`);
+    }
+    const isStillOffered = offer?.variations[this.shown - 1]?.id === this.music?.version.id;
+    await this.#adopt(song, isStillOffered ? this.shown : 0);
+    if (!hasEnded) return;
+    if (job?.state === "cancelled") this.#say("Cancelled");
+    else
+      this.#say(job?.error ?? "The server was restarted before it finished: compose again", true);
+  }
+
+  /** Everything changes at once, when the music to show has arrived. */
+  async #adopt(song, shown, cause = null) {
+    const variations = song?.offer?.variations ?? [];
+    if (!shown && !song?.version && variations.length) shown = 1;
+    const versions = [song?.version, shown ? variations[shown - 1] : song?.version];
+    const [original, music] = await Promise.all(versions.map((each) => this.#view(song, each)));
+    if (music !== this.music) cause ??= "version";
+    Object.assign(this, { song, shown, original, music });
+    this.dispatchEvent(new CustomEvent("change", { detail: { cause } }));
+
+    const wanted = [song?.version, ...variations].map((version) => version?.id);
+    for (const id of this.#views.keys()) if (!wanted.includes(id)) this.#views.delete(id);
+    for (const version of variations) this.#view(song, version).catch(() => {}); // ahead of need
+    if (isActive(song?.job)) this.#pollIn(POLL_MS);
+  }
+
+  async #view(song, version) {
+    if (!version) return null;
+    if (!this.#views.has(version.id)) {
+      const loading = get(`songs/${song.id}/versions/${version.id}.json`);
+      this.#views.set(
+        version.id,
+        loading.then((view) => ({ ...view, version, ruler: rulerOf(view) })),
+      );
+      loading.catch(() => this.#views.delete(version.id));
+    }
+    return this.#views.get(version.id);
+  }
+
+  #say(text, isError = false) {
+    this.dispatchEvent(new CustomEvent("message", { detail: { text, isError } }));
+  }
+}
