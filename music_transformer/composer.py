@@ -1,7 +1,7 @@
 """The front door of the Python API."""
 
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -21,6 +21,7 @@ from music_transformer.generation.session import Session
 from music_transformer.generation.spans import Tracks, gap_of_bars, open_primer
 from music_transformer.generation.stream_writer import StreamWriter
 from music_transformer.generation.writer import Length, Request, Writer, Written
+from music_transformer.live.exchange import DEFAULT_PAUSE, Exchange
 from music_transformer.midi.gap import Gap
 from music_transformer.midi.instruments import parts_named
 from music_transformer.midi.piece import Piece
@@ -40,14 +41,14 @@ DEFAULT_SECONDS = 30
 AUTO = "auto"
 
 
-def model_for(piece: Piece | None, arranges: bool = False) -> str:
+def model_for(piece: Piece | None, asked: Collection[str] = ()) -> str:
     """The bundled model for a song: `band` if it has bars, and `piano` if it was played freely.
 
-    Only `band` `arranges`: it alone has instruments to choose from, and follows directions.
+    `asked` names the options that are given. Only `band` can do most of them.
     """
-    if arranges or (piece is not None and len(piece) and (piece.is_band or find_bars(piece))):
+    if set(asked) - {"ending", "bars"} or (piece is None and "bars" in asked):
         return "band"
-    return "piano"
+    return "band" if piece and (piece.is_band or find_bars(piece)) else "piano"
 
 
 def _split(options: dict[str, Any]) -> tuple[Directions, dict[str, Any]]:
@@ -140,7 +141,9 @@ class Composer:
         elif not isinstance(primer, Primer):
             primer = open_primer(_source(primer), primer_seconds, primer_bars, directions)
 
-        composer = self._for(primer.piece if primer else None, bool(band or directions.asked()))
+        composer = self._for(
+            primer.piece if primer else None, directions, instruments=band, bars=bars
+        )
         require(
             composer.writer.has_instruments or not band, "this model has no instruments: band has"
         )
@@ -166,7 +169,7 @@ class Composer:
         """`track` picks the melody from a file of several. `instruments` replace the piano."""
         tune = melody if isinstance(melody, Tune) else Tune.open(_source(melody), track)
         band, (directions, options) = parts_named(instruments), _split(options)
-        composer = self._for(tune.song, bool(band or directions.asked())).for_given()
+        composer = self._for(tune.song, directions, instruments=band).for_given()
         require(composer.writer.arranges or not band, "this model accompanies on a piano: use band")
         request = composer._request(count, directions, **options)
         return composer._compositions(composer.writer.accompany(tune, band, request), request)
@@ -228,7 +231,7 @@ class Composer:
     ) -> list[Composition]:
         """A model of tokens with no encoder cannot see past the gap: it goes on from its start."""
         added, (directions, options) = parts_named(add), _split(options)
-        composer = self._for(gap.piece, bool(added or directions.asked())).for_given()
+        composer = self._for(gap.piece, directions, add=added).for_given()
         require(composer.writer.arranges or not added, "this model cannot add parts: band can")
         composer._check_drums(gap.piece)
         request = composer._request(count, directions, **options)
@@ -238,10 +241,11 @@ class Composer:
         """Who accompanies and rewrites: this model, except that `piano` hands over to `partner`."""
         return self._other("partner") if self.name == "piano" else self
 
-    def _for(self, piece: Piece | None, arranges: bool) -> "Composer":
+    def _for(self, piece: Piece | None, directions: Directions, **others: object) -> "Composer":
         if self.name != AUTO:
             return self
-        return self._other(model_for(piece, arranges))
+        asked = [*directions.asked(), *(name for name, value in others.items() if value)]
+        return self._other(model_for(piece, asked))
 
     def _other(self, name: str) -> "Composer":
         if name not in self._others:
@@ -254,6 +258,16 @@ class Composer:
         settings = self._sampling(sampling)
         tokenizer = stream_tokenizer(self.config.tokenizer)
         return Session(self.runtime.new_engine(), tokenizer, settings, seed)
+
+    def live(
+        self, pause: float = DEFAULT_PAUSE, seed: int | None = None, **sampling: Any
+    ) -> Exchange:
+        """An exchange, whose `respond` takes a player's notes and yields those of the answers."""
+        composer = self._for(None, False)
+        is_piano = composer.config.tokenizer.name == "performance"
+        require(is_piano, "this model cannot answer live: piano and partner can")
+        seed = secrets.randbelow(10**6) if seed is None else seed
+        return Exchange(composer.session(seed, **sampling), pause, seed, composer.name)
 
     def log_probs(self, ids: ArrayLike) -> np.ndarray:
         """(len(ids), vocabulary): row t is the distribution of `ids[t]`, given `ids[:t]`."""

@@ -1,6 +1,8 @@
 """`music-transformer COMMAND`, and what every command does about errors."""
 
 import argparse
+import atexit
+import gc
 import io
 import logging
 import re
@@ -18,6 +20,7 @@ COMMANDS = {
     "inspect": "show a file's parts, key, metre, tempo, bars and chords",
     "train": "learn from a folder of MIDI files",
     "evaluate": "measure a model's loss, and its samples",
+    "live": "play on a MIDI keyboard, and be answered whenever you pause",
     "studio": "compose on a page in your browser",
 }
 
@@ -66,6 +69,7 @@ def _prepare_output() -> None:
 def run(command: str, argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     _prepare_output()
+    atexit.register(gc.freeze)  # Python's last collections would add a tenth of a second
     module = import_module(f"music_transformer.cli.{command}")
     summary = COMMANDS[command]
     parser = Parser(description=f"{summary[0].upper()}{summary[1:]}.")
