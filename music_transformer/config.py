@@ -217,7 +217,14 @@ class TrainingConfig(Settings):
     workers: int | None = within(None, 0)
 
 
-_ONLY_FOR_STREAMS = "model.positions", "model.note_state", "tokenizer.echo", "training.calibrate"
+_ONLY_FOR_STREAMS = (
+    "model.positions",
+    "model.concatenate_positions",
+    "model.local_block",
+    "model.note_state",
+    "tokenizer.echo",
+    "training.calibrate",
+)
 
 
 @dataclass(frozen=True)
@@ -243,7 +250,7 @@ class Config(Settings):
         )
         require(
             not (self.tokenizer.has_cells and training.memory),
-            "training.memory needs a stream of tokens: cells reach back through their features",
+            "training.memory needs a stream of tokens: cells see earlier bars through features",
         )
         require(
             training.memory or training.segment >= model.window,

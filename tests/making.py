@@ -103,10 +103,9 @@ def band_bytes(bars=8):
     return blank.with_added(make_events(tick, track, status, a, b)).to_bytes()
 
 
-def groove_bytes(seed, bars=12, free=False):
-    """Drums, a bass riff of two bars and a random tune. Played freely, they keep no pulse."""
+def groove_bytes(seed, bars=12):
+    """Drums, a bass riff of two bars and a random tune."""
     random, eighths = np.random.default_rng(seed), np.arange(8 * bars)
-    gaps = random.integers(90, 700, len(eighths)) if free else np.full(len(eighths), 250)
     parts = {
         9: np.resize([36, 42, 38, 42], len(eighths)),
         1: np.resize(random.integers(33, 48, 16), len(eighths)),
@@ -114,8 +113,19 @@ def groove_bytes(seed, bars=12, free=False):
     }
     events = [(0, 0xC1, 33, 0), (0, 0xC2, 73, 0)]
     for channel, pitches in parts.items():
-        for pitch, end, gap in zip(pitches, gaps.cumsum(), gaps, strict=True):
-            events += note(pitch, end - gap, end - gap // 2, channel)
+        for pitch, eighth in zip(pitches, eighths, strict=True):
+            events += note(pitch, 250 * eighth, 250 * eighth + 125, channel)
+    return midi_bytes(*events)
+
+
+def free_bytes(seed, programs=(0,)):
+    """Played with no pulse, by one instrument or by several in turn."""
+    random = np.random.default_rng(seed)
+    starts = random.gamma(2, 120, 200).cumsum().astype(int)
+    events = [(0, 0xC0 | channel, program, 0) for channel, program in enumerate(programs)]
+    for index, start in enumerate(starts):
+        end = start + random.integers(100, 1000)
+        events += note(random.integers(40, 90), start, end, index % len(programs))
     return midi_bytes(*events)
 
 

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pretty_midi
 import pytest
@@ -5,6 +8,7 @@ from making import CASES, CLEAN, READABLE, ROOT, rows, untrained
 
 from music_transformer import Composer, MusicTransformerError, read_midi
 from music_transformer.midi.events import MidiFile
+from music_transformer.midi.gap import Gap
 from music_transformer.midi.pairing import pair_notes
 
 PRIMERS = [name for name in READABLE if name.startswith("valid") and "drums" not in name]
@@ -135,3 +139,34 @@ def test_a_note_held_too_long_is_released_without_a_cluster():
     bias[256:356] += np.linspace(200, 300, 100)
     piece = Composer(checkpoint, engine="torch").continue_(None, 30, temperature=0).piece
     assert 9 <= (piece.end - piece.start).max() <= 10.01 and len(piece) < 12
+
+
+@pytest.mark.parametrize("name", ["", "piano"])
+def test_a_dropped_composer_is_freed_without_the_garbage_collector(name):
+    """A forked child hangs if it is the one to collect an ONNX Runtime session."""
+    composer = Composer(untrained(), engine="torch", name=name)
+    composer.continue_(None, 0.1)
+    runtimes = [weakref.ref(each.runtime) for each in (composer, composer.for_given())]
+    gc.disable()
+    try:
+        del composer
+        assert [runtime() for runtime in runtimes] == [None, None]
+    finally:
+        gc.enable()
+
+
+def test_an_opened_gap_is_rewritten_at_the_times_that_are_asked_for(novice):
+    (wanted,) = novice.infills(CLEAN, 8, 11, 1, seed=0)
+    (result,) = novice.infills(Gap.open(CLEAN, 2, 4), 8, 11, 1, seed=0)
+    assert result.is_new.any()
+    assert rows(result.piece) == rows(wanted.piece)
+
+
+@pytest.mark.parametrize(
+    ("tokenizer", "temperature"), [("chorale", 1), ("remi", 1), ("performance", 0)]
+)
+def test_an_anchor_that_would_do_nothing_is_refused(tokenizer, temperature):
+    composer = Composer(untrained(tokenizer=tokenizer), engine="torch")
+    with pytest.raises(MusicTransformerError, match="the anchor does nothing"):
+        composer.continue_(CLEAN, 0.5, temperature=temperature, anchor=0.4)
+    assert composer.continue_(CLEAN, 0.5, temperature=temperature, anchor=0).is_new.any()

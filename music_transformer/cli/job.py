@@ -6,15 +6,17 @@ from pathlib import Path
 
 from music_transformer.checkpoint import Checkpoint
 from music_transformer.cli.settings import Choices
-from music_transformer.config import Config, TokenizerConfig, TrainingConfig, require
+from music_transformer.config import Config, DataConfig, TokenizerConfig, TrainingConfig, require
 from music_transformer.datasets.corpus import Corpus, is_corpus
 from music_transformer.datasets.packing import cached_corpus, open_corpus
-from music_transformer.datasets.sources import list_pieces, songs_under
+from music_transformer.datasets.sources import Entry, list_pieces, songs_under
+from music_transformer.datasets.survey import band_share, free_share
+from music_transformer.errors import MusicTransformerError
 from music_transformer.training.defaults import (
-    MIN_BAND_SHARE,
-    band_share,
+    MAX_FREE_SHARE,
     fine_tuning_defaults,
     regularised,
+    suggested_tokenizer,
     with_merges,
 )
 from music_transformer.training.state import TrainState
@@ -29,7 +31,7 @@ class Job:
     corpus: Corpus
     data: Path | None
     named: Sequence[str]  # the settings that the command line names
-    band_share: float = 0.0  # of the pieces, those with drums or several instruments
+    warning: str | None = None  # of what the tokenizer loses of the data
 
 
 def new_job(overrides: Sequence[str], data: Path | None, start: Checkpoint | None) -> Job:
@@ -43,35 +45,58 @@ def new_job(overrides: Sequence[str], data: Path | None, start: Checkpoint | Non
     if start is not None:
         _require_same_vocabulary(config.tokenizer, start.config.tokenizer)
 
-    source = config.data
-    if data is None and source.name == "folder":
+    if data is None and config.data.name == "folder":
         if DEFAULT_DATA.is_dir() and songs_under(DEFAULT_DATA):
             data = DEFAULT_DATA
         else:
-            source = replace(source, name="bach")
+            config = replace(config, data=replace(config.data, name="bach"))
+    source = config.data
 
     # The data suggests a tokenizer, which a fresh model takes unless the user has chosen one.
-    suggested, bands, entries = defaults.tokenizer, 0.0, None
     if data is not None and is_corpus(data):
-        suggested = TokenizerConfig.from_dict({"name": Corpus(data).tokenizer})
+        if start is None:
+            packed_for = TokenizerConfig.from_dict({"name": Corpus(data).tokenizer})
+            defaults = replace(defaults, tokenizer=packed_for)
+        corpus, warning = open_corpus(source, choices.over(defaults).tokenizer, data), None
     else:
         entries = list_pieces(source.name, data)
-        bands = band_share(entries) if source.name == "folder" else 0.0
-        if bands >= MIN_BAND_SHARE and not config.tokenizer.given:
-            suggested = (
-                defaults.tokenizer if defaults.tokenizer.for_bands else TokenizerConfig("cells")
-            )
-    if start is None:
-        defaults = replace(defaults, tokenizer=suggested)
-    tokenizer = choices.over(defaults).tokenizer
-    if entries is None:
-        corpus = open_corpus(source, tokenizer, data)
-    else:
-        corpus = cached_corpus(entries, source, tokenizer, data)
+        if start is None:
+            defaults = replace(defaults, tokenizer=suggested_tokenizer(config, entries))
+        corpus, warning = _read(entries, source, choices.over(defaults).tokenizer, data)
 
     config = choices.over(regularised(defaults, int(corpus.notes.sum())))
     config = replace(config, data=replace(config.data, name=source.name))
-    return Job(with_merges(config, corpus), corpus, data, choices.keys, bands)
+    return Job(with_merges(config, corpus), corpus, data, choices.keys, warning)
+
+
+def _read(
+    entries: Sequence[Entry], source: DataConfig, tokenizer: TokenizerConfig, path: Path | None
+) -> tuple[Corpus, str | None]:
+    """The corpus, and a warning if the tokenizer does not suit the music."""
+    warning = _what_is_lost(entries, source, tokenizer)
+    try:
+        return cached_corpus(entries, source, tokenizer, path), warning
+    except MusicTransformerError as error:
+        if warning is None:
+            raise
+        raise MusicTransformerError(f"{error}. {warning}") from error
+
+
+def _what_is_lost(
+    entries: Sequence[Entry], source: DataConfig, tokenizer: TokenizerConfig
+) -> str | None:
+    if tokenizer.has_cells and (share := free_share(entries)) > MAX_FREE_SHARE:
+        return (
+            f"About {share:.0%} of the pieces were played freely, and cells need bars: to keep "
+            "them, use --from piano, or tokenizer=remi for a fresh model of a band"
+        )
+    may_have_bands = source.name in ("folder", "lakh")
+    if may_have_bands and not tokenizer.for_bands and (share := band_share(entries)):
+        return (
+            f"About {share:.0%} of the pieces have drums or several instruments, and "
+            "will be heard as piano without drums: to keep them, use --from band or tokenizer=cells"
+        )
+    return None
 
 
 def _require_same_vocabulary(tokenizer: TokenizerConfig, start: TokenizerConfig) -> None:

@@ -32,11 +32,8 @@ def describe_data(job: Job) -> None:
     notes = corpus.notes.sum()
     say(f"Pieces: {len(training)} to train on, {len(validation)} to validate; {notes:,} notes")
     say(f"Tokenizer: {job.config.tokenizer.name}")
-    if job.band_share and not job.config.tokenizer.for_bands:
-        say(
-            f"About {job.band_share:.0%} of the pieces have drums or several instruments, and "
-            "will be heard as piano without drums: to keep them, use --from band or tokenizer=cells"
-        )
+    if job.warning:
+        say(job.warning)
     skipped = [] if is_bach else corpus.skipped
     for line in skipped[:_SKIPS_SHOWN]:
         say(f"Skipped {line}")

@@ -15,9 +15,9 @@ from music_transformer.training.loop import train
 from music_transformer.training.out_of_memory import memory_guard
 from music_transformer.training.ranks import Ranks
 from music_transformer.training.run import RunWriter, SavedRun
+from music_transformer.training.schemes import new_validation
 from music_transformer.training.state import TrainState
 from music_transformer.training.trainer import Trainer
-from music_transformer.training.validation import Validation
 
 
 def run_job(
@@ -73,9 +73,8 @@ def _restore(trainer: Trainer, saved: SavedRun, job: Job, folder: Path) -> Train
     if trainer.ranks.rank != 0:
         return saved.state
     say("The data has changed, so the run's best weights are scored anew")
-    _, held_out = job.corpus.split(job.config.data.validation_share)
     best_model = Checkpoint.load(folder).build().to(trainer.device)
-    loss, _ = Validation(job.config, job.corpus, held_out).loss(trainer, best_model)
+    loss, _ = new_validation(job.config, job.corpus).loss(trainer, best_model)
     return replace(saved.state, best=loss)
 
 

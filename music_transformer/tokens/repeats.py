@@ -44,7 +44,7 @@ class History(Batched):
 
 
 class Echoes(NamedTuple):
-    index: np.ndarray  # of the earlier symbol
+    at: np.ndarray  # the index of the earlier symbol
     likeness: np.ndarray  # below LIKENESSES
 
 

@@ -9,15 +9,16 @@ import torch
 from music_transformer.config import Config
 from music_transformer.datasets.cells.batches import batch_of
 from music_transformer.datasets.corpus import Corpus
-from music_transformer.hardware import autocast
+from music_transformer.nn import Decoder
 from music_transformer.tokens.cells.codec import CellTokenizer
 from music_transformer.tokens.cells.task import whole_song
 from music_transformer.training.trainer import Trainer
+from music_transformer.training.validation import Validation
 
 _MOST_ROWS_A_SONG = 4
 
 
-class CellValidation:
+class CellValidation(Validation):
     """Goes on with held-out songs from bars spread through them, with nothing asked."""
 
     def __init__(self, config: Config, corpus: Corpus, pieces: Sequence[int]) -> None:
@@ -32,16 +33,10 @@ class CellValidation:
         self.tokens = len(self.batches) * segment
 
     @torch.no_grad()
-    def loss(self, trainer: Trainer) -> tuple[float | None, float]:
-        """The training loss, and a temperature of 1: cells are not calibrated."""
-        if not self.batches:
-            return None, 1.0
-        model, total = trainer.result.eval(), 0.0
-        with autocast(trainer.device, trainer.precision):
-            for batch in self.batches:
-                tensors = {
-                    name: torch.from_numpy(a).to(trainer.device) for name, a in batch.items()
-                }
-                total += model.loss(tensors).item()
-        trainer.model.train()
-        return total / len(self.batches), 1.0
+    def _score(self, model: Decoder, trainer: Trainer) -> tuple[float, float]:
+        """The loss as training weighs it. Cells are not calibrated, so the temperature is 1."""
+        losses = []
+        for batch in self.batches:
+            tensors = {name: torch.from_numpy(a).to(trainer.device) for name, a in batch.items()}
+            losses.append(model.loss(tensors))
+        return torch.stack(losses).mean().item(), 1.0

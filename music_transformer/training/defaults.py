@@ -1,39 +1,34 @@
 """Defaults that depend on the data, and on the model that a run starts from."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
-from music_transformer.config import Config, TrainingConfig
-from music_transformer.datasets.corpus import Corpus, digest_of
-from music_transformer.datasets.packing import entry_key
+from music_transformer.config import Config, TokenizerConfig, TrainingConfig
+from music_transformer.datasets.corpus import Corpus
 from music_transformer.datasets.sources import Entry
-from music_transformer.errors import MusicTransformerError
-from music_transformer.storage import cache_folder, write_atomically
+from music_transformer.datasets.survey import band_share, free_share
 from music_transformer.tokens import BandTokenizer
 
-MIN_BAND_SHARE = 1 / 3  # of a folder's pieces, from which it gets a tokenizer for bands
-_SAMPLED_PIECES = 40
+MAX_FREE_SHARE = 0.2  # of a folder's pieces, that cells may leave out for having no bars
+_MIN_BAND_SHARE = 1 / 3  # of a folder's pieces, from which it gets a tokenizer for bands
 _MAX_BPE_PIECES = 2000
 _TINY_DATA_NOTES = 50_000
 _SMALL_DATA_NOTES = 1_000_000
 _FINE_TUNING_TOKENS = 4096  # in a step
 
 
-def band_share(entries: Sequence[Entry]) -> float:
-    """Of a sample of the pieces, the share with drums or several instruments."""
-    stride = max(len(entries) // _SAMPLED_PIECES, 1) | 1  # odd, as macOS adds a file for each
-    sample = entries[::stride]
-    cached = cache_folder("shares") / digest_of([entry_key(entry) for entry in sample])
-    with suppress(OSError, ValueError):
-        return float(cached.read_bytes())
-    is_band = []
-    for entry in sample:
-        with suppress(MusicTransformerError):
-            is_band.append(entry.read().is_band)
-    share = sum(is_band) / max(len(is_band), 1)
-    write_atomically(cached, str(share).encode())
-    return share
+def suggested_tokenizer(config: Config, entries: Sequence[Entry]) -> TokenizerConfig:
+    """For a fresh model: cells for band music, or REMI where cells cannot serve."""
+    tokenizer, model, source = config.tokenizer, config.model, config.data.name
+    if tokenizer.for_bands or tokenizer.given:  # the user has chosen
+        return tokenizer
+    is_folder = source == "folder"
+    if not (source == "lakh" or (is_folder and band_share(entries) >= _MIN_BAND_SHARE)):
+        return tokenizer
+    needs_a_stream = config.training.memory or model.local_block or not model.note_state
+    if needs_a_stream or (is_folder and free_share(entries) > MAX_FREE_SHARE):
+        return TokenizerConfig("remi")
+    return TokenizerConfig("cells")
 
 
 def with_merges(config: Config, corpus: Corpus) -> Config:

@@ -6,15 +6,15 @@ import signal
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from music_transformer.config import Config
-from music_transformer.datasets.batches import Batches
 from music_transformer.machine import usable_cores
 from music_transformer.workers import prepare_worker, starting_workers
 
@@ -24,8 +24,20 @@ _BATCHES_PER_WORKER = 3  # in shared memory at once
 _SHARED_MEMORY = Path("/dev/shm")
 
 
+class BatchSource(Protocol):
+    """Endless batches of arrays. Each has a "place", from which the next ones can be made."""
+
+    @property
+    def config(self) -> Config: ...
+
+    def after(
+        self, place: ArrayLike | None, turn: int = 0, turns: int = 1
+    ) -> Iterator[dict[str, np.ndarray]]:
+        """From the beginning if `place` is None. Of `turns` workers, this one has `turn`."""
+
+
 def load_batches(
-    batches: Batches, device: torch.device, place: Tensor | None = None
+    batches: BatchSource, device: torch.device, place: Tensor | None = None
 ) -> Generator[dict[str, Tensor], None, None]:
     """The batches after `place` in the data. Close the generator to end the workers.
 
@@ -51,7 +63,7 @@ def load_batches(
 
 @dataclass
 class _Dataset(IterableDataset):
-    batches: Batches
+    batches: BatchSource
     place: Tensor | None
 
     def __iter__(self) -> Iterator[dict[str, np.ndarray]]:

@@ -4,28 +4,21 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from music_transformer.checkpoint import Checkpoint
 from music_transformer.config import Config, require
-from music_transformer.datasets.batches import Batches
 from music_transformer.datasets.corpus import Corpus
 from music_transformer.training.loader import load_batches
+from music_transformer.training.schemes import new_batches, new_validation, tokens_per_note
 from music_transformer.training.state import TrainState
 from music_transformer.training.trainer import Trainer
 from music_transformer.training.validation import Validation
 
-if TYPE_CHECKING:
-    from music_transformer.datasets.cells.batches import CellBatches
-    from music_transformer.training.cell_validation import CellValidation
-
-    AnyValidation = Validation | CellValidation
-
 _REPORT_SECONDS = 1.0
 _SAVE_SECONDS = 60.0
-_TOKENS_PER_NOTE = 4
 _TRAINED_PER_VALIDATED = 6  # tokens; validating then takes 5% of the time
 _MIN_STEPS_PER_EPOCH = 10
 
@@ -50,23 +43,13 @@ def train(
     should_stop: Callable[[], bool] = lambda: False,
 ) -> Generator[Report, None, None]:
     """Train until the budget is spent, or any rank `should_stop`. Only rank 0 validates."""
-    pieces, held_out = corpus.split(config.data.validation_share)
+    pieces, _ = corpus.split(config.data.validation_share)
     require(pieces, "the data has no training pieces")
-    make_batches, make_validation = _for_scheme(config)
-    validation = make_validation(config, corpus, held_out)
+    validation = new_validation(config, corpus)
     loop = _Loop(config, trainer, validation, replace(state or TrainState()), corpus.notes.sum())
-    batches = make_batches(config, corpus, pieces, (config.training.seed, trainer.ranks.rank))
+    batches = new_batches(config, corpus, pieces, (config.training.seed, trainer.ranks.rank))
     with closing(load_batches(batches, trainer.device, trainer.place)) as loader:
         yield from loop.reports(loader, should_stop)
-
-
-def _for_scheme(config: Config) -> "tuple[type[Batches | CellBatches], type[AnyValidation]]":
-    if not config.tokenizer.has_cells:
-        return Batches, Validation
-    from music_transformer.datasets.cells.batches import CellBatches  # these import Numba
-    from music_transformer.training.cell_validation import CellValidation
-
-    return CellBatches, CellValidation
 
 
 class _Loop:
@@ -74,7 +57,7 @@ class _Loop:
         self,
         config: Config,
         trainer: Trainer,
-        validation: "AnyValidation",
+        validation: Validation,
         state: TrainState,
         notes: int,
     ) -> None:
@@ -83,7 +66,7 @@ class _Loop:
         rows = training.batch_size * training.accumulate * trainer.ranks.count
         self.step_tokens = rows * training.segment
         self.epoch_tokens = max(
-            _TOKENS_PER_NOTE * notes,
+            tokens_per_note(config) * notes,
             _TRAINED_PER_VALIDATED * validation.tokens,
             _MIN_STEPS_PER_EPOCH * self.step_tokens,
         )

@@ -8,7 +8,17 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from making import CASES, CLEAN, QUICK, ROOT, band_bytes, command, tune_bytes, untrained
+from making import (
+    CASES,
+    CLEAN,
+    QUICK,
+    ROOT,
+    band_bytes,
+    command,
+    free_bytes,
+    tune_bytes,
+    untrained,
+)
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from music_transformer import read_midi
@@ -32,11 +42,12 @@ def test_the_printed_seed_repeats_the_file_and_nothing_is_overwritten(capsys):
     assert first.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_band_gets_the_band_model_and_the_output_says_so(capsys):
+def test_a_song_gets_the_model_that_suits_it_and_the_output_says_so(capsys):
     Path("band.mid").write_bytes(band_bytes())
     assert command("generate", "--primer", "band.mid", "--bars", 1, "--plot", "--audio") == 0
     assert "Model band" in capsys.readouterr().out and len(list(Path("outputs").iterdir())) == 3
-    assert command("generate", "--primer", CLEAN, "--bars", 1) == 0
+    Path("free.mid").write_bytes(free_bytes(0))
+    assert command("generate", "--primer", "free.mid", "--seconds", 1) == 0
     assert "Model piano" in capsys.readouterr().out
 
 
@@ -93,15 +104,11 @@ def test_bad_input_gets_one_line(arguments, cause, capsys):
 @pytest.mark.parametrize("preset", presets("model"))
 def test_every_preset_trains_and_then_generates(preset, songs):
     short = "training.steps=1", "training.batch_size=1", "training.validation_tokens=64"
-    one_layer = "model.layers=1", "training.memory=true", "training.segment=64"
-    assert (
-        command("train", "--data", songs, "--out", "run", f"model={preset}", *short, *one_layer)
-        == 0
-    )
-    assert (
-        generate("--checkpoint", "run", "--engine", "onnx", "--primer", CLEAN, "--out", "on.mid")
-        == 0
-    )
+    rows = [] if preset == "band" else ["training.memory=true", "training.segment=64"]
+    settings = f"model={preset}", "model.layers=1", *short, *rows
+    assert command("train", "--data", songs, "--out", "run", *settings) == 0
+    options = "--checkpoint", "run", "--engine", "onnx", "--primer", CLEAN, "--out", "on.mid"
+    assert generate(*options) == 0
     assert len(read_midi("on.mid")) > 88
 
 

@@ -54,6 +54,7 @@ def assert_same_run(one, other):
         (signal.SIGINT, ["model.dropout=0.2", "training.average=0.3", "training.accumulate=2"]),
         (signal.SIGTERM, ["training.memory=true", "training.segment=8", "training=adamw"]),
         (signal.SIGINT, ["training.precision=fp16", "training.workers=2", "tokenizer=remi"]),
+        (signal.SIGTERM, ["training.workers=2", "tokenizer=cells"]),
     ],
 )
 def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(songs, monkeypatch, number, settings):
@@ -148,9 +149,10 @@ def test_the_first_command_can_be_repeated_with_resume(songs, monkeypatch):
     assert (state.step, state.origin) == (12, (0, 0, 0))
 
 
-def test_new_data_does_not_cost_a_run_its_best_weights(songs, monkeypatch):
+@pytest.mark.parametrize("tokenizer", ["tokenizer=performance", "tokenizer=cells"])
+def test_new_data_does_not_cost_a_run_its_best_weights(songs, monkeypatch, tokenizer):
     shutil.copytree(songs, "songs")
-    assert command("train", "--data", "songs", "--out", "run", *SHORT) == 0
+    assert command("train", "--data", "songs", "--out", "run", *SHORT, tokenizer) == 0
     best = Checkpoint.load("run").fingerprint()
     Path("songs/new.mid").write_bytes(tune_bytes(0))
     after_step(monkeypatch, 13, lambda trainer: shaken(trainer.result, 1).train())

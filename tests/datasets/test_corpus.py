@@ -16,10 +16,10 @@ from music_transformer.datasets.corpus import Corpus
 from music_transformer.datasets.near_duplicates import families
 from music_transformer.datasets.packing import build_corpus, open_corpus
 from music_transformer.datasets.sources import list_pieces
+from music_transformer.datasets.survey import band_share
 from music_transformer.storage import cache_folder
 from music_transformer.tokens import ChoraleTokenizer
 from music_transformer.tokens.notes import pack, unpack
-from music_transformer.training.defaults import band_share
 
 tokenizer = PerformanceTokenizer()
 

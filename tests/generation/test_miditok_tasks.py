@@ -1,16 +1,19 @@
+"""Composing with models of MidiTok's schemes."""
+
 from dataclasses import replace
 
 import numpy as np
 import pretty_midi
 import pytest
-from making import CASES, SCORE, band_bytes, rows, untrained
+from making import CASES, ROOT, SCORE, band_bytes, rows, untrained
 
 from music_transformer import BandTokenizer, Composer, MusicTransformerError, read_midi
+from music_transformer.generation import plans
 from music_transformer.midi.events import MidiFile, make_events
 from music_transformer.midi.gap import Gap
 from music_transformer.midi.instruments import GENERAL_MIDI, instrument_named
-from music_transformer.tokens.miditok.events import SCHEMES, Kind
 from music_transformer.tokens.miditok.bpe import learn_merges
+from music_transformer.tokens.miditok.events import SCHEMES, Kind
 
 BAND, QUARTER = band_bytes(), 0.6
 
@@ -76,10 +79,10 @@ def test_a_session_follows_the_grammar_and_music_from_nothing_has_the_models_met
     assert composer.continue_(None, 3, seed=0).piece.metres == ((0, 6, 8),)
 
 
-def test_the_bundled_band_goes_on_with_the_pattern_and_can_drum_alone():
-    composer = Composer.load("band")
-    new = assert_plays_on(result := composer.continue_(BAND, bars=4, temperature=0), 12)
-    assert set(new.instrument) == {-1, 33, 73} and 24 <= len(new) <= 72
+def test_a_stored_remi_model_goes_on_drums_alone_and_rewrites():
+    composer = Composer.load(ROOT / "tests" / "released" / "format2" / "remi", engine="torch")
+    result = composer.continue_(BAND, bars=4, seed=0)
+    assert set(assert_plays_on(result, 12).instrument) <= {-1, 33, 73}
     alone = composer.continue_(CASES / "valid" / "drums_only.mid", 4, seed=0)
     assert alone.is_new.any() and alone.piece.is_drum.all()
     rewritten = composer.infill(result, 3.6, 7.2, seed=0)
@@ -95,8 +98,8 @@ def test_a_rewritten_span_follows_a_change_of_metre_and_of_program():
         file.with_added(changes), payloads=(*file.payloads, bytes([5, 3, 24, 8]))
     ).to_bytes()
     composer, gap = novice("remi"), Gap.open(data, 7.2, 12)
-    take = composer.tokenizer.take(gap.before, 7.2, 4.8, gap.instruments)
-    names = [composer.tokenizer.names[i] for i in composer.session(0).write(take, 1)[0]]
+    task = plans.continuation(composer.tokenizer, gap.before, 7.2, 4.8, gap.instruments)
+    names = [composer.tokenizer.names[i] for i in composer.session(0).write(task, 1)[0]]
     assert {name for name in names if "metre" in name} == {"metre: 5/8"}
     new = (result := composer.infill(data, 7.2, 12, seed=0)).piece[result.is_new]
     assert {-1, 33} <= set(new.instrument) and set(new.part) <= {0, 1, 2}

@@ -12,7 +12,6 @@ from torch.testing import assert_close
 
 from music_transformer import Composer, MusicTransformerError, PerformanceTokenizer, read_midi
 from music_transformer.checkpoint import Checkpoint
-from music_transformer.datasets.batches import Batches
 from music_transformer.datasets.packing import open_corpus
 from music_transformer.evaluation.loss import excerpt, token_losses
 from music_transformer.hardware import choose_precision
@@ -22,6 +21,7 @@ from music_transformer.training.loader import load_batches
 from music_transformer.training.loop import train
 from music_transformer.training.optimizer import Muon, make_optimizers, orthogonalised, rate_share
 from music_transformer.training.ranks import Ranks
+from music_transformer.training.schemes import new_batches, new_validation
 from music_transformer.training.trainer import Trainer
 
 CPU = torch.device("cpu")
@@ -43,7 +43,8 @@ def reports(songs, device=CPU, **training):
 
 def batches_of(songs, config, rank, count):
     corpus = open_corpus(config.data, config.tokenizer, songs)
-    return list(islice(load_batches(Batches(config, corpus, range(5), (0, rank)), CPU), count))
+    batches = new_batches(config, corpus, range(len(corpus)), (0, rank))
+    return list(islice(load_batches(batches, CPU), count))
 
 
 def gradients_of_one_process(config, batches):
@@ -83,6 +84,37 @@ def test_training_lowers_the_validation_loss(tunes, training):
 )
 def test_training_on_cuda_lowers_the_validation_loss(tunes, training):
     assert_learns(reports(tunes, torch.device("cuda"), **{"precision": "auto"} | training))
+
+
+ON_CUDA = {}, {"precision": "fp16"}, {"compile": True}, {"fused_attention": True}
+
+
+@pytest.mark.parametrize(
+    ("device", "training"),
+    [
+        ("cpu", {"precision": "bf16", "workers": 1}),
+        *(pytest.param("cuda", training, marks=pytest.mark.cuda) for training in ON_CUDA),
+    ],
+    ids=str,
+)
+def test_training_on_cells_lowers_the_validation_loss(grooves, device, training):
+    short = {"steps": 40, "batch_size": 4, "validation_tokens": 512, "precision": "auto"}
+    config = small_config("cells", training=short | training)
+    corpus = open_corpus(config.data, config.tokenizer, grooves)
+    trainer = Trainer(config, torch.device(device), Ranks())
+    untrained_loss, _ = new_validation(config, corpus).loss(trainer)
+    *_, last = train(config, corpus, trainer)
+    assert last.validation_loss < 0.75 * untrained_loss
+
+
+def test_a_head_that_is_asked_nothing_still_gets_a_gradient():
+    """DistributedDataParallel would otherwise wait for it."""
+    config = small_config("cells", training={"segment": 2}, window=2)
+    (batch,) = batches_of(CLEAN, config, 0, 1)
+    assert not len(batch["pitch.step"])
+    gradients = gradients_of_one_process(config, [batch])
+    assert all(gradient.isfinite().all() for gradient in gradients.values())
+    assert not gradients["heads.pitch.output.weight"].any()
 
 
 def test_calibration_is_in_the_weights_that_are_kept(songs):
@@ -232,14 +264,22 @@ def loopback(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", f"{ROOT}:{ROOT / 'tests'}")
 
 
-def test_two_processes_get_the_gradients_of_one_on_the_joint_batch(songs, tmp_path, loopback):
-    torchrun(ROOT / "tests" / "training" / "two_ranks.py", songs, tmp_path)
-    config = small_config(training={"memory": True})
-    first, second = (batches_of(songs, config, rank, 2) for rank in (0, 1))
+def test_two_processes_get_the_gradients_of_one_on_all_batches(songs, grooves, tmp_path, loopback):
+    torchrun(ROOT / "tests" / "training" / "two_ranks.py", songs, grooves, tmp_path)
+
+    stream = small_config(training={"memory": True})
+    first, second = (batches_of(songs, stream, rank, 2) for rank in (0, 1))
     assert not torch.equal(first[0]["ids"], second[0]["ids"])
-    wanted = gradients_of_one_process(config, [joined(p) for p in zip(first, second, strict=True)])
-    for rank in (0, 1):
-        assert_close(load_file(tmp_path / f"{rank}.safetensors"), wanted)
+    joint = [joined(pair) for pair in zip(first, second, strict=True)]
+
+    cells = small_config("cells", training={"segment": 2}, window=2)
+    short = [batch for rank in (0, 1) for batch in batches_of(grooves, cells, rank, 2)]
+    assert any(not len(batch["pitch.step"]) for batch in short)  # so that a head is left unasked
+
+    for config, batches in ((stream, joint), (cells, short)):
+        wanted = gradients_of_one_process(config, batches)
+        for rank in (0, 1):
+            assert_close(load_file(tmp_path / f"{config.tokenizer.name}-{rank}"), wanted)
 
 
 def test_two_processes_end_a_time_budget_together_and_one_writes(songs, tmp_path, loopback):

@@ -46,17 +46,17 @@ class EchoFeatures(Batched):
         by_token = find_echoes(token_symbols, count, _TOKEN_SPAN)
         by_interval = find_echoes(interval_symbols, count, _INTERVAL_SPAN)
 
-        token_expects = ids[by_token.index + 1]
-        followed = ids[by_interval.index + 1]
-        transposed = (passage.pitch + intervals[by_interval.index + 1]) % 128
+        token_expects = ids[by_token.at + 1]
+        followed = ids[by_interval.at + 1]
+        transposed = (passage.pitch + intervals[by_interval.at + 1]) % 128
         interval_expects = np.where(self.events.kind[followed] == Kind.PITCH, transposed, followed)
 
         votes = np.zeros((count, len(self.events)), np.int16)
         token = np.arange(count)
         votes[token, token_expects] = 1
         votes[token, interval_expects] += 2
-        token_in_place = places[by_token.index] == passage.place
-        interval_in_place = places[by_interval.index] == passage.place
+        token_in_place = places[by_token.at] == passage.place
+        interval_in_place = places[by_interval.at] == passage.place
         labels = {
             "token_echo_likeness": 2 * by_token.likeness + token_in_place,
             "token_echo_expects": token_expects,
