@@ -1,78 +1,71 @@
-"""On a folder of band songs: what each tokenizer keeps, and how well and fast `band` goes on."""
+"""How fast the whole generate command writes a minute with `band`, after songs from a folder."""
 
+import os
 from argparse import ArgumentParser
 from functools import partial
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
-
-import numpy as np
+from typing import NamedTuple
 
 from benchmarks.generating import run_generate
 from benchmarks.measure import seconds
-from music_transformer import BandTokenizer, Composer, Piece, read_midi
-from music_transformer.config import DataConfig, TokenizerConfig
-from music_transformer.datasets.packing import open_corpus
-from music_transformer.tokens.miditok.events import SCHEMES, STEPS
+from music_transformer import read_midi
 
-_APART = 10**6  # quarter notes between one key's times and the next's
+NEW_SECONDS = 60
+PRIMERS: dict[str, dict[str, int]] = {"30 s": {"primer_seconds": 30}, "the whole song": {}}
 
 
-def _strikes(piece: Piece) -> np.ndarray:
-    return ((piece.instrument + 1) * 128 + piece.pitch) * _APART + piece.tempo.quarters(piece.start)
+class Timing(NamedTuple):
+    wall: float  # seconds
+    cpu: float
+    new_notes: int
 
 
-def _found(strikes: np.ndarray, among: np.ndarray) -> int:
-    """Those with a strike of the same instrument and key within a 24th of a quarter note."""
-    among = np.sort(among)
-    first, stop = (among.searchsorted(strikes + side * 1.001 / STEPS) for side in (-1, 1))
-    return int(np.count_nonzero(stop > first))
+def songs_in(folder: Path, count: int) -> list[Path]:
+    """Spread evenly through the folder, in order of name."""
+    files = sorted(file for file in folder.rglob("*") if file.suffix.lower() == ".mid")
+    return files[:: max(len(files) // count, 1)][:count]
 
 
-def round_trips(pieces: list[Piece]) -> None:
-    notes = sum(map(len, pieces))
-    for scheme in SCHEMES:
-        tokenizer, kept, made, true = BandTokenizer(scheme), 0, 0, 0
-        for piece in pieces:
-            before, after = _strikes(piece), _strikes(tokenizer.decode(tokenizer.encode(piece)))
-            kept, true = kept + _found(before, after), true + _found(after, before)
-            made += len(after)
-        print(f"{scheme}: {kept:,} of {notes:,} notes are found again, as {made:,} ({true:,} true)")
+def time_command(cache: Path, song: Path, **options: int) -> Timing:
+    out = cache / "out.mid"
+    command = partial(run_generate, cache, checkpoint="band", primer=song, out=out, **options)
+    before = os.times()
+    wall = seconds(partial(command, seconds=NEW_SECONDS, seed=0))
+    after = os.times()
+    cpu = after.children_user + after.children_system
+    cpu -= before.children_user + before.children_system
+    result = read_midi(out)
+    return Timing(wall, cpu, int((result.start >= result.duration - NEW_SECONDS).sum()))
 
 
-def halfway(files: list[Path]) -> None:
-    composer = Composer.load("band")
-    for file in files:
-        song = read_midi(file)
-        result = composer.continue_(file, 15, primer_seconds=song.duration / 2, seed=0)
-        given, new = result.piece[~result.is_new], result.piece[result.is_new]
-        own, heard = set(given.instrument.tolist()), set(new.instrument.tolist())
-        steps = new.tempo.quarters(new.start) * STEPS * 4  # of the shortest beat
-        off_grid = abs(steps - steps.round()).max() * new.tempo.ticks_per_quarter / STEPS / 4
-        changes = int((new.tempo.second >= result.join).sum())
-        print(
-            f"{file.name}: {len(heard & own)} of its {len(own)} instruments, {len(heard - own)} "
-            f"others; {changes} changes of tempo; at most {off_grid:.1f} ticks off the grid"
-        )
+def main() -> None:
+    parser = ArgumentParser(prog="python -m benchmarks.bands", description=__doc__)
+    parser.add_argument("folder", type=Path, help="such as Lakh's validation songs")
+    parser.add_argument("--songs", type=int, default=20, help="how many to take (20)")
+    args = parser.parse_args()
+    songs = songs_in(args.folder, max(args.songs, 1))
+    if not songs:
+        parser.error(f"{args.folder} has no .mid files")
 
-
-def speed(files: list[Path]) -> None:
-    """The whole `generate.py` process, for a minute after half a minute."""
     with TemporaryDirectory() as folder:
-        out = Path(folder, "out.mid")
-        run_generate(folder, checkpoint="band", seconds=1, out=out)  # which exports the model
-        for file in files:
-            options = {"primer": file, "primer_seconds": 30, "seconds": 60, "seed": 0, "out": out}
-            taken = seconds(partial(run_generate, folder, checkpoint="band", **options))
-            notes = (read_midi(out).start >= min(read_midi(file).duration, 30)).sum()
-            print(f"{file.name}: {notes} notes, at {60 / taken:.1f} times real time")
+        first = time_command(Path(folder), songs[0])
+        print(f"The very first use, which compiles and exports: {first.wall:.1f} s", flush=True)
+        for primer, options in PRIMERS.items():
+            timings = []
+            for song in songs:
+                timings.append(timing := time_command(Path(folder), song, **options))
+                speed = NEW_SECONDS / timing.wall
+                print(f"  {speed:5.1f} times real time, {timing.new_notes:5} notes: {song.name}")
+            speeds = [NEW_SECONDS / timing.wall for timing in timings]
+            by_cpu = median(NEW_SECONDS / timing.cpu for timing in timings)
+            print(
+                f"After {primer}, {len(songs)} songs: median {median(speeds):.1f} times real time "
+                f"({by_cpu:.1f} by CPU time), least {min(speeds):.1f}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
-    parser = ArgumentParser(prog="python -m benchmarks.bands", description=__doc__)
-    parser.add_argument("folder", type=Path, help="the folder that `band` was trained on")
-    folder = parser.parse_args().folder
-    corpus = open_corpus(DataConfig(), TokenizerConfig("remi"), folder)
-    round_trips([read_midi(folder / name) for name in corpus.names])
-    held_out = [folder / corpus.names[i] for i in corpus.split(DataConfig().validation_share)[1]]
-    halfway(held_out[:10])
-    speed(held_out[:10])
+    main()

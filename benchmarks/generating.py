@@ -88,16 +88,17 @@ def run_generate(cache: Path | str, **options: object) -> None:
 
 
 def command(_: Path | None) -> Iterator[Row]:
-    """With the bundled model. Each timing has a seed of its own, since some music is denser."""
+    """With `piano`. Each timing has a seed of its own, since some music is denser."""
+    run_piano = partial(run_generate, checkpoint="piano")
     with TemporaryDirectory() as folder:
         seeds, hour = iter(range(100)), Path(folder, "hour.mid")
 
         def generate(primer: Path, length: int, out: Path = Path(folder, "out.mid")) -> None:
-            run_generate(folder, primer=primer, seconds=length, seed=next(seeds), out=out)
+            run_piano(folder, primer=primer, seconds=length, seed=next(seeds), out=out)
 
         def with_an_empty_cache() -> None:
             cache = Path(mkdtemp(dir=folder))
-            run_generate(cache, primer=PRIMER, seconds=60, seed=next(seeds), out=cache / "out.mid")
+            run_piano(cache, primer=PRIMER, seconds=60, seed=next(seeds), out=cache / "out.mid")
 
         (first,) = race(with_an_empty_cache, rounds=5, warm=0)
         yield Row("60 s of music; generate.py, the very first run", 60_000, first * 1000, "ms")

@@ -10,7 +10,7 @@ import torch
 
 from music_transformer.config import Config, ModelConfig, TokenizerConfig, TrainingConfig
 from music_transformer.nn import MusicTransformer
-from music_transformer.tokens import make_tokenizer
+from music_transformer.tokens import stream_tokenizer
 
 WIDTHS = (256, 512)
 
@@ -44,7 +44,7 @@ def shape(width: int, window: int, note_state: bool = True, echo: bool = False) 
 
 def random_model(config: Config) -> MusicTransformer:
     torch.manual_seed(0)
-    model = MusicTransformer(config.model, make_tokenizer(config.tokenizer).layout)
+    model = MusicTransformer(config.model, stream_tokenizer(config.tokenizer).layout)
     for parameter in model.parameters():
         parameter.data += 0.01 * torch.randn_like(parameter)
     return model
