@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from music_transformer.cli.main import say
-from music_transformer.midi.reading import read_midi
+from music_transformer.midi.musicxml import chord_symbols
+from music_transformer.midi.reading import open_midi
 from music_transformer.theory.bars import find_bars
 from music_transformer.theory.facts import describe
 
@@ -29,8 +30,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> None:
-    piece = read_midi(args.file)
-    facts = describe(piece, find_bars(piece, args.metre, args.tempo))
+    file, piece = open_midi(args.file)
+    facts = describe(piece, find_bars(piece, args.metre, args.tempo), chord_symbols(file))
     for line in [json.dumps(facts)] if args.json else as_text(facts):
         say(line)
 

@@ -79,15 +79,6 @@ def chords_of(piece: Piece, bars: Bars) -> Chords:
     return recognise_chords(notes.pitch, start, end, bars.starts, beat_lengths(bars.metres))
 
 
-def chord_names_by_bar(piece: Piece, bars: Bars) -> list[list[str]]:
-    """The names of each bar's chords."""
-    chords = chords_of(piece, bars)
-    names: list[list[str]] = [[] for _ in range(len(bars))]
-    for bar, chord, bass in zip(chords.bar, chords.chord, chords.bass, strict=True):
-        names[bar].append(chord_name(chord, bass))
-    return names
-
-
 def recognise_chords(
     pitch: np.ndarray, start: np.ndarray, end: np.ndarray, lines: np.ndarray, beat: np.ndarray
 ) -> Chords:

@@ -45,7 +45,7 @@ class KeyProfile:
 
 def _standardized(weights: list[float]) -> KeyProfile:
     """A profile whose fits rank as Pearson's correlations do, so that modes can be compared."""
-    return KeyProfile((weights - np.mean(weights)) / np.std(weights))
+    return KeyProfile((np.array(weights) - np.mean(weights)) / np.std(weights))
 
 
 MAJOR_SCALE = KeyProfile([1, 0, 1, 0, 1, 1, 0, 1, 0, 1, 0, 1])

@@ -1,12 +1,8 @@
 import json
-from argparse import ArgumentParser
 
 import numpy as np
 import pytest
-from making import ROOT, band_bytes, midi_bytes, note
-
-from music_transformer.cli import inspect
-from music_transformer.errors import MusicTransformerError
+from making import ROOT, SCORE, band_bytes, command, midi_bytes, note
 
 PRIMER = ROOT / "data" / "primer.mid"
 
@@ -17,9 +13,7 @@ def shown(tmp_path, capsys):
         if isinstance(source, bytes):
             (tmp_path / "song.mid").write_bytes(source)
             source = tmp_path / "song.mid"
-        parser = ArgumentParser()
-        inspect.add_arguments(parser)
-        inspect.main(parser.parse_args([str(source), *options]))
+        assert command("inspect", source, *options) == 0
         text = capsys.readouterr().out
         return json.loads(text) if "--json" in options else text
 
@@ -71,6 +65,18 @@ def test_drums_alone_have_no_key(shown):
 
 
 @pytest.mark.parametrize("option", [("--metre", "waltz"), ("--tempo", "0"), ("--tempo", "nan")])
-def test_a_bad_value_is_refused(shown, option):
-    with pytest.raises(MusicTransformerError, match=f"{option[0][2:]} cannot be"):
-        shown(PRIMER, *option)
+def test_a_bad_value_is_refused(option, capsys):
+    assert command("inspect", PRIMER, *option) == 1
+    assert capsys.readouterr().err.startswith(f"error: {option[0][2:]} cannot be")
+
+
+def test_chords_are_spelt_in_the_key(shown):
+    chords = [57, 61, 64], [49, 64, 68], [50, 66, 69], [52, 68, 71]
+    notes = [note(p, 2000 * bar, 2000 * bar + 1900) for bar in range(4) for p in chords[bar]]
+    facts = shown(midi_bytes(*(event for pair in notes for event in pair)), "--json")
+    assert facts["chords"] == [["A"], ["C#m"], ["D"], ["E"]]
+
+
+def test_a_scores_own_chord_symbols_are_shown_as_they_sound(shown, tmp_path):
+    (tmp_path / "clarinet.musicxml").write_text(SCORE)
+    assert shown(tmp_path / "clarinet.musicxml", "--json")["chords"] == [["Bb"]] * 4

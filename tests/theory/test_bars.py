@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from making import ROOT
+from making import ROOT, SAVED
 
 from music_transformer.errors import MusicTransformerError
 from music_transformer.midi.piece import Part, Piece
@@ -85,6 +85,15 @@ def test_more_bars_are_in_the_last_real_metre(lengths, goes_on_in):
 @pytest.mark.parametrize("name", ["primer.mid", "melody.mid"])
 def test_the_examples_keep_their_bar_lines(name):
     assert find_bars(read_midi(ROOT / "data" / name)).source == "file"
+
+
+@pytest.mark.parametrize(
+    ("name", "lengths"),
+    [("plain_band", [4] * 8), ("pickup", [1] + [3] * 8), ("metre_change", [4] * 4 + [3] * 4)],
+)
+def test_a_saved_band_keeps_its_bar_lines(name, lengths):
+    bars = find_bars(read_midi(SAVED / f"{name}.mid"))
+    assert bars.source == "file" and np.diff(bars.starts).tolist() == lengths
 
 
 @pytest.mark.parametrize("notes", [1, 3, 30, 300])

@@ -2,7 +2,7 @@ import numpy as np
 
 from music_transformer.midi.piece import Piece
 from music_transformer.theory.bars import written_bars
-from music_transformer.theory.chords import chord_names_by_bar
+from music_transformer.theory.facts import chord_names_by_bar
 
 
 def names(*chords):

@@ -1,5 +1,6 @@
 """The length of the beat from moment to moment, by how the rhythm repeats itself."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,7 +71,7 @@ def period_scores(windows: Features, expected: Expected) -> np.ndarray:
 
 def period_features(windows: Features, expected: Expected) -> Features:
     """Evidence for each period in each window, (windows, periods)."""
-    levels = {
+    levels: dict[str, Sequence[float]] = {
         "quarter beat": [1 / (2 * division) for division in expected.divisions],
         "half beat": [1 / division for division in expected.divisions],
         "beat": [1],

@@ -74,7 +74,7 @@ def track_beats(starts: np.ndarray, accents: Features, expected: Expected) -> np
     if (period := _constant_period(starts, np.median(np.diff(beats)))) is not None:
         beats = np.arange(beats[0], beats[-1] + period, period)
     else:
-        strength = 0.3 + sum(accents[kind] for kind in ("gap after", "bass", "kick", "snare"))
+        strength = 0.3 + accents["gap after"] + accents["bass"] + accents["kick"] + accents["snare"]
         beats = _in_phase(beats, starts, strength)
     offset = beat_offset(positions_among(beats, starts), accents)
     beats = _shifted(beats, np.full(len(beats), offset))
