@@ -1,6 +1,6 @@
 """Check that `generate` loses no event of a user's file, in any mode, with mido as the reader.
 
-    python -m benchmarks.keeping FOLDER [FOLDER ...] [--files 30] [--seed 0]
+    python -m benchmarks.keeping FOLDER [FOLDER ...] [--files 30] [--seed 0] [--modes loop,add]
 
 The files are drawn from the folders in turn. The exit status is 1 if any run lost an event, moved
 a note in time, wrote no note or crashed. Refusals are listed with their messages.
@@ -15,151 +15,145 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from unittest.mock import patch
 
-import mido
 import numpy as np
 
-from music_transformer import MusicTransformerError, Piece
+from benchmarks.mido_song import Event, Song
+from music_transformer import Composer, MusicTransformerError, Piece
 from music_transformer.cli.main import run
 from music_transformer.midi import musicxml
-from music_transformer.midi.parts import playing_parts
 from music_transformer.midi.reading import open_midi
+from music_transformer.theory.bars import forced_bars
 
 SUFFIXES = (".mid", ".midi", ".kar", *musicxml.SUFFIXES)
-NEW_SECONDS, MELODY_SECONDS = 3, 20
+NEW_SECONDS, NEW_BARS, MELODY_SECONDS = 3, 2, 8
 TOLERANCE = 1e-6  # seconds
-
-
-class Event(NamedTuple):
-    track: int
-    tick: int
-    data: tuple[int, ...]
-
-    @property
-    def is_note(self) -> bool:
-        return self.data[0] >> 4 in (0x8, 0x9)
-
-    @property
-    def is_note_on(self) -> bool:
-        return self.data[0] >> 4 == 0x9 and self.data[2] > 0
-
-    @property
-    def is_pedal_or_bend(self) -> bool:
-        return self.data[0] >> 4 == 0xE or (self.data[0] >> 4, self.data[1]) == (0xB, 64)
-
-    @property
-    def key(self) -> tuple[int, int, int]:
-        return self.track, self.data[0] & 0xF, self.data[1]
-
-
-class Song:
-    """A file as mido reads it."""
-
-    def __init__(self, data: bytes) -> None:
-        self.file = mido.MidiFile(file=io.BytesIO(data), clip=True)
-        self.events: Counter[Event] = Counter()
-        tempos = {0: 500_000}
-        for number, track in enumerate(self.file.tracks):
-            tick = 0
-            for message in track:
-                tick += message.time
-                if message.type == "set_tempo" and message.tempo:
-                    tempos[tick] = message.tempo
-                if message.type != "end_of_track":
-                    self.events[Event(number, tick, (*message.bytes(), 0))] += 1
-        self.ticks = [*sorted(tempos), 2**40]
-        rates = [tempos[tick] / 1e6 / self.file.ticks_per_beat for tick in self.ticks[:-1]]
-        self.times = np.append(0, np.cumsum(np.diff(self.ticks) * rates))
-
-    def second(self, event: Event) -> float:
-        return float(np.interp(event.tick, self.ticks, self.times))
-
-    def until(self, second: float) -> bytes:
-        """The file without the notes that start later, and with all of its other events."""
-        last_tick = np.interp(second, self.times, self.ticks)
-        short = mido.MidiFile(type=1, ticks_per_beat=self.file.ticks_per_beat)
-        for track in self.file.tracks:
-            kept, tick, written = short.add_track(), 0, 0
-            for message in track:
-                tick += message.time
-                if tick <= last_tick or message.type != "note_on" or not message.velocity:
-                    kept.append(message.copy(time=tick - written))
-                    written = tick
-        short.save(file=(buffer := io.BytesIO()))
-        return buffer.getvalue()
+EARLY = 0.12  # quarter notes by which a note may come before the line of the bar that it is in
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One run of the command, and what it is asked to remove."""
+    """One run of the command, and what it is asked to remove.
+
+    That is all events from the second `cut` on, and the notes that start in `span`: on any track,
+    or on the one `track`.
+    """
 
     mode: str
     song: Song
     arguments: list[object]
     cut: float = np.inf
-    span: tuple[float, float] = (0, 0)
+    span: tuple[float, float] = (-1, -1)
+    track: int | None = None
 
 
-def trials(path: Path, folder: Path) -> Iterator[Trial]:
+def trials(path: Path, folder: Path) -> list[Trial]:
     """A score's events are those of the MIDI that it is read as."""
     file, piece = open_midi(path)
     song = Song(file.to_bytes() if path.suffix in musicxml.SUFFIXES else path.read_bytes())
+    return [
+        *trials_in_seconds(path, song, piece),
+        *trials_in_bars(path, song, piece),
+        *trials_of_a_melody(folder / "melody.mid", song, piece),
+    ]
+
+
+def trials_in_seconds(path: Path, song: Song, piece: Piece) -> Iterator[Trial]:
     go_on = ["--primer", path, "--seconds", NEW_SECONDS]
     yield Trial("continue", song, go_on)
 
-    middle = round(float(piece.start[len(piece) // 2]) + 0.01, 3)
-    if middle < piece.duration:
-        yield Trial("cut", song, [*go_on, "--primer-seconds", middle], cut=middle)
-    start = max(round(middle - 0.5, 3), 0)
+    moment = round(float(piece.start[len(piece) // 4]) + 0.01, 3)
+    if moment < piece.duration:
+        yield Trial("primer-seconds", song, [*go_on, "--primer-seconds", moment], cut=moment)
+    start = max(round(moment - 0.5, 3), 0)
     stop = round(min(start + NEW_SECONDS, piece.duration + 0.5), 3)
-    yield Trial(
-        "infill", song, ["--primer", path, "--infill", f"{start}:{stop}"], span=(start, stop)
-    )
-
-    if len(piece.pitched()):
-        yield melody_trial(path, song, piece, folder)
+    infill = ["--primer", path, "--infill", f"{start}:{stop}"]
+    yield Trial("infill", song, infill, span=(start, stop))
 
 
-def melody_trial(path: Path, song: Song, piece: Piece, folder: Path) -> Trial:
-    """An accompaniment is as long as its melody, so the briefest part is chosen, or cut short."""
-    pitched = piece.pitched()
-    starts = {index: pitched.start[pitched.part == index] for index in playing_parts(pitched)}
-    briefest = min(starts, key=lambda index: np.ptp(starts[index]))
-    if np.ptp(starts[briefest]) <= MELODY_SECONDS:
-        return Trial("melody", song, ["--melody", path, "--track", briefest + 1])
-    data = song.until(pitched.start[0] + MELODY_SECONDS)
-    (short := folder / "melody.mid").write_bytes(data)
-    return Trial("melody", Song(data), ["--melody", short, "--track", 1])
+def trials_in_bars(path: Path, song: Song, piece: Piece) -> Iterator[Trial]:
+    go_on = ["--primer", path, "--bars", NEW_BARS]
+    yield Trial("ending", song, [*go_on, "--ending"])
+    yield Trial("loop", song, [*go_on, "--loop"])
+
+    bars, note = forced_bars(piece), len(piece) // 4
+    lines = bars.seconds
+    early_lines = bars.clock.seconds((bars.starts - EARLY) * bars.clock.ticks_per_quarter)
+    first = int(np.clip(early_lines.searchsorted(piece.start[note]), 1, len(bars)))
+    last = min(first + NEW_BARS - 1, len(bars))
+    if last < len(bars):
+        yield Trial("primer-bars", song, [*go_on, "--primer-bars", last], cut=early_lines[last])
+
+    in_bars = ["--primer", path, "--infill-bars", f"{first}-{last}"]
+    span, part = (early_lines[first - 1], lines[last]), int(piece.part[note])
+    yield Trial("infill-bars", song, in_bars, span=span)
+    track = piece.parts[part].track
+    yield Trial("track", song, [*in_bars, "--track", part + 1], span=span, track=track)
+    yield Trial("add", song, [*in_bars, "--add", "bass,drums"])
 
 
-def faults(trial: Trial, result: Song) -> list[str]:
+def trials_of_a_melody(short: Path, song: Song, piece: Piece) -> Iterator[Trial]:
+    """An accompaniment is as long as its song, so later notes are left out of a copy, `short`."""
+    if pitched := piece.pitched():
+        short.write_bytes(song.with_notes_until(pitched.start[0] + MELODY_SECONDS))
+        opening, accompany = Song(short.read_bytes()), ["--melody", short, "--track", 1]
+        yield Trial("melody", opening, accompany)
+        yield Trial("instruments", opening, [*accompany, "--instruments", "cello,drums"])
+
+
+def lost_events(trial: Trial, result: Song) -> list[Event]:
+    """Those that the result lacks, less what the trial was asked to remove."""
     song, (start, stop) = trial.song, trial.span
-    lost, may_lose_note_off = [], Counter[tuple[int, int, int]]()
-    missing = (song.events - result.events).elements()
-    for event in sorted(missing, key=lambda event: not event.is_note_on):
-        second = song.second(event)
-        in_span = start - TOLERANCE <= second < stop + TOLERANCE and stop > start
-        if second >= trial.cut - TOLERANCE or (in_span and event.is_pedal_or_bend):
+    first_tick, stop_tick, cut_tick = (song.tick(t - TOLERANCE) for t in (start, stop, trial.cut))
+
+    def is_in_span(event: Event) -> bool:
+        return first_tick < event.tick < stop_tick
+
+    def is_replaced(event: Event) -> bool:
+        return is_in_span(event) and event.is_note_on and trial.track in (None, event.track)
+
+    expected = song.events
+    if trial.mode == "loop":  # events after its end are brought forward to it
+        end = max(event.tick for event in result.events)
+        expected = Counter(e._replace(tick=min(e.tick, end)) for e in expected.elements())
+
+    lost = []
+    spare_note_offs = Counter(event.key for event in song.events.elements() if is_replaced(event))
+    for event in (expected - result.events).elements():
+        goes_with_the_notes = is_in_span(event) and event.is_pedal_or_bend
+        if event.tick > cut_tick or is_replaced(event) or goes_with_the_notes:
             continue
-        if in_span and event.is_note_on:
-            may_lose_note_off[event.key] += 1
-        elif event.is_note and not event.is_note_on and may_lose_note_off[event.key]:
-            may_lose_note_off[event.key] -= 1
+        if event.is_note_off and event.tick > first_tick and spare_note_offs[event.key]:
+            spare_note_offs[event.key] -= 1
         else:
             lost.append(event)
+    return lost
 
-    found = [f"lost {len(lost)} events, such as {lost[0]}"] if lost else []
-    kept_notes = [event for event in song.events & result.events if event.is_note_on]
-    last = max((e for e in kept_notes if song.second(e) < trial.cut), key=song.second, default=None)
-    if last is not None and abs(song.second(last) - result.second(last)) > TOLERANCE:
-        found.append("the song's notes have moved in time")
-    if not any(event.is_note_on for event in result.events - song.events):
-        found.append("no new note")
-    return found
+
+def faults(trial: Trial, result: Song) -> Iterator[str]:
+    song = trial.song
+    if lost := lost_events(trial, result):
+        yield f"lost {len(lost)} events, such as {lost[0]}"
+    kept_notes = (event for event in song.events & result.events if event.is_note_on)
+    last = max(kept_notes, key=lambda event: event.tick, default=None)
+    is_before_cut = last is not None and song.second(last) < trial.cut
+    if last and is_before_cut and abs(song.second(last) - result.second(last)) > TOLERANCE:
+        yield "the song's notes have moved in time"
+
+    # A rewritten bar may come out as it was, so all notes in a span count as new.
+    start, stop = trial.span
+    notes = [event for event in result.events if event.is_note_on]
+    was_written = (
+        event not in song.events or start <= (at := result.second(event)) < stop or at >= trial.cut
+        for event in reversed(notes)
+    )
+    if not any(was_written):
+        yield "no new note"
 
 
 def outcome(trial: Trial, out: Path) -> tuple[str, str]:
@@ -172,18 +166,42 @@ def outcome(trial: Trial, out: Path) -> tuple[str, str]:
             status = run("generate", arguments)
         if status:
             return "refused", printed.getvalue().strip().splitlines()[-1]
-        found = faults(trial, Song(out.read_bytes()))
+        found = list(faults(trial, Song(out.read_bytes())))
     except Exception:
         found = [traceback.format_exc()]
     return ("FAILED", "; ".join(found)) if found else ("kept", "")
 
 
-def chosen_files(folders: list[Path], count: int, seed: int) -> list[Path]:
+def chosen_files(folders: list[Path], seed: int) -> list[Path]:
     shuffled = []
     for folder in folders:
         paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES)
         shuffled.append(random.Random(seed).sample(paths, len(paths)))
-    return [path for path in chain(*zip_longest(*shuffled)) if path is not None][:count]
+    return [path for path in chain(*zip_longest(*shuffled)) if path is not None]
+
+
+def check(paths: list[Path], files: int, modes: list[str], folder: Path) -> Counter[str]:
+    """Counts the outcomes for so many `files` that can be read, and prints all but "kept"."""
+    counts = Counter[str]()
+    for path in paths:
+        if counts["files"] == files:
+            break
+        try:
+            planned = trials(path, folder)
+        except (MusicTransformerError, OSError, ValueError, EOFError) as error:
+            reader = "the product" if isinstance(error, MusicTransformerError) else "mido"
+            print(f"not read by {reader}: {path}: {error}", flush=True)
+            counts[f"files not read by {reader}"] += 1
+            continue
+        counts["files"] += 1
+        for trial in planned:
+            if trial.mode in modes or not modes:
+                verdict, reason = outcome(trial, folder / "out.mid")
+                counts[f"{verdict}: {trial.mode}"] += 1
+                if reason:
+                    options = " ".join(map(str, trial.arguments[2:]))
+                    print(f"{verdict}: {trial.mode}: {path} {options}: {reason}", flush=True)
+    return counts
 
 
 def main() -> int:
@@ -191,25 +209,17 @@ def main() -> int:
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--files", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--modes", type=lambda text: text.split(","), default=[])
     args = parser.parse_args()
 
-    paths, counts = chosen_files(args.folders, args.files, args.seed), Counter[str]()
-    with TemporaryDirectory() as folder:
-        for path in paths:
-            try:
-                planned = list(trials(path, Path(folder)))
-            except (MusicTransformerError, OSError, ValueError, EOFError) as error:
-                reader = "the product" if isinstance(error, MusicTransformerError) else "mido"
-                print(f"not read by {reader}: {path}: {error}", flush=True)
-                counts[f"files not read by {reader}"] += 1
-                continue
-            for trial in planned:
-                verdict, reason = outcome(trial, Path(folder, "out.mid"))
-                counts[f"{trial.mode} {verdict}"] += 1
-                if reason:
-                    print(f"{verdict}: {trial.mode}: {path}: {reason}", flush=True)
-    print(f"{len(paths)} files:", ", ".join(f"{n} {name}" for name, n in sorted(counts.items())))
-    return int(not paths or any("FAILED" in name for name in counts))
+    paths = chosen_files(args.folders, args.seed)
+    load_once = staticmethod(cache(Composer.load))
+    with TemporaryDirectory() as folder, patch.object(Composer, "load", load_once):
+        counts = check(paths, args.files, args.modes, Path(folder))
+    for name, count in sorted(counts.items()):
+        print(f"{count:5} {name}")
+    has_run = any(name.startswith("kept") for name in counts)
+    return int(not has_run or any("FAILED" in name for name in counts))
 
 
 if __name__ == "__main__":
