@@ -17,6 +17,7 @@ from music_transformer.midi.naming import named, track_names
 from music_transformer.midi.pairing import Pairs
 from music_transformer.midi.piece import Part
 from music_transformer.midi.tempo import TempoMap
+from music_transformer.midi.timeline import NEVER
 
 MAX_PARTS = 10_000
 _SAMPLED_NOTES = 10_000  # of a part, to tell keyswitches by
@@ -64,12 +65,14 @@ def group_notes(channels: Channels, notes: Pairs, tempo: TempoMap) -> Grouping:
 
     # A group is `slot * 2 + is_drum`, since a channel can turn to drums in the course of a song.
     group, program = np.empty(len(notes), np.int32), np.empty(len(notes), np.uint8)
+    first_tick = np.full(2 * played.size, NEVER)  # of each group
     for block in blocks(len(notes)):
         own_slot = track[block] * CHANNELS + channel[block]
         slot, start = home[own_slot], events["tick"][notes.on[block]]
         address = channels.port_of_track[slot // CHANNELS] * CHANNELS + slot % CHANNELS
         group[block] = slot * 2 + (channels.drum_mode_at(address, start) & ~in_zone[own_slot])
         program[block] = channels.program_at(address, slot // CHANNELS, start)
+        np.minimum.at(first_tick, group[block], start)
     groups = np.flatnonzero(np.bincount(group))
     require(len(groups) <= MAX_PARTS, f"too large: the limit is {MAX_PARTS:,} parts")
     index_of_group = np.zeros(groups[-1] + 1, np.int32)
@@ -82,7 +85,8 @@ def group_notes(channels: Channels, notes: Pairs, tempo: TempoMap) -> Grouping:
     parts = _plain_parts(channels, groups, programs)
     is_switch = np.zeros(key_counts.shape, bool)
     for index, each in enumerate(parts):
-        if not each.is_drum and _is_unmarked_kit(each, key_counts[index], channels):
+        bank = int(channels.value_at(midi.BANK, each.address, first_tick[groups[[index]]])[0])
+        if not each.is_drum and _is_unmarked_kit(each, key_counts[index], bank):
             parts[index] = replace(each, is_drum=True)
         elif not each.is_drum and len(low_keys := keys_far_below(key_counts[index])):
             sample = notes[np.flatnonzero(part == index)[:_SAMPLED_NOTES]]
@@ -121,19 +125,18 @@ def _plain_parts(channels: Channels, groups: np.ndarray, programs: np.ndarray) -
     ]
 
 
-def _is_unmarked_kit(part: Part, key_counts: np.ndarray, channels: Channels) -> bool:
+def _is_unmarked_kit(part: Part, key_counts: np.ndarray, bank: int) -> bool:
     """Whether a part is drums by its name and keys, as when a DAW exports all on one channel.
 
-    XG's drum bank serves as a name too. Without XG's reset it proves nothing, since GS has pitched
-    sounds there.
+    XG's drum `bank` at the first note serves as a name too. Without XG's reset it proves nothing,
+    since GS has pitched sounds there.
     """
     if part.program != 0:
         return False
     name = part.track_name
     is_short = len(re.findall(r"[^\W\d_]+", name)) <= _LONGEST_DRUM_NAME
     is_named = is_short and _DRUM_NAME.search(name) and not _PITCHED_NAME.search(name)
-    banks = channels.timeline(midi.BANK).since(part.address, 0).value
-    if not is_named and set(banks.tolist()).isdisjoint(XG_DRUM_BANKS):
+    if not is_named and bank not in XG_DRUM_BANKS:
         return False
     notes = key_counts.sum()
     is_a_kit = key_counts[_KIT_KEYS].sum() >= notes / 2

@@ -82,6 +82,12 @@ def test_each_standard_has_its_ways_to_say_drums(messages, channel, bank, is_dru
     assert read_midi(data).is_drum.tolist() == [is_drum]
 
 
+@pytest.mark.parametrize(("millisecond", "is_drum"), [(0, True), (5000, False)])
+def test_xgs_drum_bank_marks_only_the_notes_after_it(millisecond, is_drum):
+    data = midi_bytes((millisecond, 0xB0, 0, 127), *line([36, 38, 42]))
+    assert read_midi(data).parts[0].is_drum == is_drum
+
+
 @pytest.mark.parametrize(
     ("name", "keys", "is_drum"),
     [
