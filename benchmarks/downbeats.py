@@ -4,7 +4,6 @@ from argparse import ArgumentParser
 from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
@@ -77,7 +76,6 @@ def report_sources(title: str, pieces: Iterable[Piece]) -> None:
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     add_folders(parser)
-    parser.add_argument("--scores", type=Path, help="a folder of .mxl files")
     args = parser.parse_args()
     rng = np.random.default_rng(0)
 
@@ -102,8 +100,6 @@ def main() -> None:
     for seconds in (30, 10):
         openings = (piece.before(piece.start[0] + seconds) for piece in performances)
         report_sources(f"  its first {seconds} s", openings)
-    if args.scores:
-        report_sources("Scores", islice(shuffled_pieces(args.scores, "*.mxl"), 150, 350))
 
 
 if __name__ == "__main__":

@@ -79,8 +79,8 @@ def pop909_songs(folder: Path, annotations: Path | None, numbers: Iterable[int])
         yield Song(read_midi(folder / name / f"{name}.mid"), seconds, seconds[downbeat > 0])
 
 
-def shuffled_pieces(folder: Path, pattern: str = "*.mid") -> Iterator[Piece]:
-    paths = sorted(folder.rglob(pattern))
+def shuffled_pieces(folder: Path) -> Iterator[Piece]:
+    paths = sorted(folder.rglob("*.mid"))
     random.Random(0).shuffle(paths)
     return map(read_midi, paths)
 
