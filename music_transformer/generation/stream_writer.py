@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
-from music_transformer.config import Sampling
+import numpy as np
+
+from music_transformer.config import Sampling, require
 from music_transformer.errors import MusicTransformerError
 from music_transformer.generation import plans
 from music_transformer.generation.engine import Engine
 from music_transformer.generation.miditok.tasks import OPENING_TOKENS, tempo_and_metre
 from music_transformer.generation.performance import tasks as performance
+from music_transformer.generation.performance.ending import Ending
+from music_transformer.generation.performance.pedalling import with_pedal
 from music_transformer.generation.session import Session
 from music_transformer.generation.task import Task
 from music_transformer.generation.writer import (
@@ -18,6 +22,7 @@ from music_transformer.generation.writer import (
     require_within_limit,
 )
 from music_transformer.midi.bars import seconds_of_bars
+from music_transformer.midi.events import MidiFile
 from music_transformer.midi.gap import Gap
 from music_transformer.midi.musicxml import chord_symbols
 from music_transformer.midi.parts import last_parts
@@ -29,6 +34,7 @@ from music_transformer.tokens.chorale.codec import VOICES
 from music_transformer.tokens.stream import StreamTokenizer
 
 _BAND_TEMPERATURE = 0.9  # at 1, slips soon break a pattern; at 0.8, it never changes
+_ONLY_CONTINUATIONS_END = "this model writes an ending only when it continues a piece: use band"
 
 
 class StreamWriter(Writer):
@@ -36,7 +42,9 @@ class StreamWriter(Writer):
         self.tokenizer = tokenizer
         self.new_engine = new_engine
         self.has_instruments = isinstance(tokenizer, BandTokenizer)
-        self.has_anchor = isinstance(tokenizer, PerformanceTokenizer)
+        self._is_piano = isinstance(tokenizer, PerformanceTokenizer)
+        self.has_anchor = self._is_piano
+        self.follows = frozenset({"ending"} if self._is_piano else ())
         self.temperature = _BAND_TEMPERATURE if self.has_instruments else 1.0
 
     @property
@@ -61,23 +69,29 @@ class StreamWriter(Writer):
     ) -> Written:
         seconds = length.seconds or seconds_of_bars(primer.piece, primer.join, length.bars or 1)
         require_within_limit(primer.join + seconds)
-        instruments = sorted({part.instrument for part in band})
-        task = plans.continuation(self.tokenizer, primer.piece, primer.join, seconds, instruments)
-        until = primer.join + seconds
-        files = [primer.continued(new, until, self._voices) for new in self._write(task, request)]
-        return Written(files, primer.piece, primer.join)
+        tokenizer, piece, join = self.tokenizer, primer.piece, primer.join
+        if request.directions.ending and isinstance(tokenizer, PerformanceTokenizer):
+            pieces = self._write_ending(Ending(tokenizer, piece, join, seconds), request)
+        else:
+            instruments = sorted({part.instrument for part in band})
+            task = plans.continuation(tokenizer, piece, join, seconds, instruments)
+            pieces = self._write(task, request)
+        files = [primer.continued(new, join + seconds, self._voices) for new in pieces]
+        return self._written(files, piece, join)
 
     def accompany(self, tune: Tune, band: Sequence[Part], request: Request) -> Written:
         tokenizer = self.tokenizer
         if not (isinstance(tokenizer, PerformanceTokenizer) and tokenizer.config.given):
             raise MusicTransformerError("this model cannot accompany: train one --from partner")
+        require(not request.directions.ending, _ONLY_CONTINUATIONS_END)
         melody = tune.melody.pitched()
         task = performance.accompaniment(tokenizer, melody, chord_symbols(tune.file))
         files = [tune.accompanied(new) for new in self._write(task, request)]
-        return Written(files, tune.song, performance.accompaniment_start(melody))
+        return self._written(files, tune.song, performance.accompaniment_start(melody))
 
     def infill(self, gap: Gap, added: Sequence[Part], request: Request) -> Written:
         """A model that cannot be given what lies beyond the gap goes on from its start."""
+        require(not request.directions.ending, _ONLY_CONTINUATIONS_END)
         tokenizer = self.tokenizer
         task: Task
         if isinstance(tokenizer, PerformanceTokenizer) and tokenizer.config.given:
@@ -87,8 +101,31 @@ class StreamWriter(Writer):
             seconds = gap.stop - gap.start
             task = plans.continuation(tokenizer, gap.before, gap.start, seconds, playing)
         files = [gap.filled(new, self._voices) for new in self._write(task, request)]
-        return Written(files, gap.kept(not self.has_instruments), gap.start)
+        return self._written(files, gap.kept(not self.has_instruments), gap.start)
 
     def _write(self, task: Task, request: Request) -> list[Piece]:
         session = self.session(request.sampling, request.seed)
         return [task.notes(ids) for ids in session.write(task, request.count, request.progress)]
+
+    def _write_ending(self, ending: Ending, request: Request) -> list[Piece]:
+        """The bodies are written in one batch. Each may find another key, so each closes alone."""
+        report = request.progress or (lambda _: None)
+        bodies, done = [np.empty(0, np.int64)] * request.count, 0.0
+        if body := ending.body():
+            done = body.span.length / ending.endless.span.length
+            session = self.session(request.sampling, request.seed)
+            bodies = session.write(body, request.count, lambda share: report(done * share))
+
+        pieces = []
+        seeds = np.random.default_rng(request.seed).integers(2**63, size=request.count).tolist()
+        for ids, seed in zip(bodies, seeds, strict=True):
+            close = ending.close(ids)
+            (closing_ids,) = self.session(request.sampling, seed).write(close, 1)
+            pieces.append(close.notes(closing_ids))
+            report(1 - (1 - done) * (1 - len(pieces) / request.count))
+        return pieces
+
+    def _written(self, files: list[MidiFile], given: Piece, join: float) -> Written:
+        if self._is_piano:
+            files = [with_pedal(file, given) for file in files]
+        return Written(files, given, join)

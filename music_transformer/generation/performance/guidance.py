@@ -30,14 +30,14 @@ _CLASS_OF_KEY = np.arange(128) % 12
 class Snapping(NamedTuple):
     """How firmly shifts from a line of the grid are kept to it."""
 
-    reach: float  # the share of its length by which a shift may change
+    tolerance: float  # the share of its length by which a shift may change
     # Shifts up to this many steps are left out. They spread a chord, and a model that hears itself
     # do that goes back to playing freely.
     shortest: int
 
 
-FIRM = Snapping(reach=0.4, shortest=5)
-GENTLE = Snapping(reach=0.12, shortest=0)  # for a model that is told the pulse
+FIRM = Snapping(tolerance=0.4, shortest=5)
+GENTLE = Snapping(tolerance=0.12, shortest=0)  # for a model that is told the pulse
 
 
 class KeepToGrid(Guidance[KeyboardSnapshot]):
@@ -55,7 +55,7 @@ class KeepToGrid(Guidance[KeyboardSnapshot]):
         self.lines = span.begin + np.floor(lines * STEPS_PER_SECOND + 0.5 + 1e-6).astype(int)
         self.bounds = span.begin + bounds * STEPS_PER_SECOND
         self.begin = span.begin
-        self.reach = np.maximum(snapping.reach * _SHIFT_STEPS, self._ROUNDING)
+        self.tolerance = np.maximum(snapping.tolerance * _SHIFT_STEPS, self._ROUNDING)
         self.shortest = snapping.shortest
 
     def apply(
@@ -77,7 +77,7 @@ class KeepToGrid(Guidance[KeyboardSnapshot]):
         to_line = self._nearest_line(clock + _SHIFT_STEPS) - clock
         moves = (to_line >= max(self.begin - clock, 1)) & (to_line <= LONGEST_SHIFT)
         if self._nearest_line(clock) == clock:
-            moves &= abs(to_line - _SHIFT_STEPS) <= self.reach
+            moves &= abs(to_line - _SHIFT_STEPS) <= self.tolerance
             weights[: self.shortest] = 0
         new_shift = np.where(moves, to_line, _SHIFT_STEPS)
         return best + np.log(np.bincount(new_shift - 1, weights, LONGEST_SHIFT) + trace)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -37,18 +38,17 @@ _NOTES_BEYOND = 32  # after a gap, which show whether a grid runs through it
 def continuation(
     tokenizer: PerformanceTokenizer, primer: Piece, join: float, seconds: float
 ) -> Task[KeyboardSnapshot]:
-    notes = primer.pitched()
-    return _Stretch(notes, join, seconds, Grid.of(notes)).task(tokenizer, FIRM)
+    return Stretch.after(primer, join, seconds).task(tokenizer)
 
 
 def infill(
     tokenizer: PerformanceTokenizer, before: Piece, start: float, stop: float, after: Piece
 ) -> Task[KeyboardSnapshot]:
     """For a model that can be given the notes `after` the gap."""
-    stretch = _Stretch(before.pitched(), start, stop - start, gap_grid(before, after))
+    stretch = Stretch(before.pitched(), start, stop - start, gap_grid(before, after))
     beyond = tokenizer.prepare(after).retimed(shift=stretch.clock_shift)
     gap_end = min(stop + stretch.clock_shift, beyond.start.min(initial=np.inf))
-    return stretch.task(tokenizer, GENTLE, Given.beyond(beyond, np.array([gap_end])))
+    return stretch.task(tokenizer, Given.beyond(beyond, np.array([gap_end])))
 
 
 def accompaniment(
@@ -57,12 +57,12 @@ def accompaniment(
     """For a model that can be given a melody. It begins at `accompaniment_start`."""
     melody = tokenizer.prepare(melody)
     start = accompaniment_start(melody)
-    stretch = _Stretch(melody[:0], start, melody.duration + _TAIL - start, melody_grid(melody))
+    stretch = Stretch(melody[:0], start, melody.duration + _TAIL - start, melody_grid(melody))
     heard = melody.retimed(shift=stretch.clock_shift)
     guidance = [FollowMelody(heard), PlayLess()]
     if chords:
         guidance.append(FollowChords(chords, stretch.clock_shift))
-    return stretch.task(tokenizer, GENTLE, Given.melody(heard), guidance)
+    return stretch.task(tokenizer, Given.melody(heard), guidance)
 
 
 def accompaniment_start(melody: Piece) -> float:
@@ -81,13 +81,20 @@ def melody_grid(melody: Piece) -> Grid | None:
 
 
 @dataclass
-class _Stretch:
+class Stretch:
     """`seconds` of new music from the second `join`, and how they lie on the model's clock."""
 
     primer: Piece
     join: float
     seconds: float
     grid: Grid | None
+    snapping: Snapping = GENTLE
+
+    @classmethod
+    def after(cls, primer: Piece, join: float, seconds: float) -> Self:
+        """For a continuation."""
+        notes = primer.pitched()
+        return cls(notes, join, seconds, Grid.of(notes), FIRM)
 
     @cached_property
     def heard_join(self) -> float:
@@ -125,22 +132,24 @@ class _Stretch:
     def task(
         self,
         tokenizer: PerformanceTokenizer,
-        snapping: Snapping,
         given: Given = NOTHING,
         more_guidance: Sequence[Guidance[KeyboardSnapshot]] = (),
     ) -> Task[KeyboardSnapshot]:
         free_at = self.span.begin + np.ceil((self.free_from - self.join) * STEPS_PER_SECOND - 1e-6)
-        guidance: list[Guidance[KeyboardSnapshot]] = [Anchor(self.prompt)]
-        if self.grid is not None:
-            guidance.append(KeepToGrid(self.grid, self.join, self.span, snapping))
         return Task(
             prompt=self.prompt,
             state=tokenizer.state(given),
             span=self.span,
             constraints=default_constraints(self.span, len(self.prompt), free_at),
-            guidance=[*guidance, *more_guidance],
+            guidance=[*self.guidance(self.prompt), *more_guidance],
             notes=self.notes,
         )
+
+    def guidance(self, prompt: np.ndarray) -> list[Guidance[KeyboardSnapshot]]:
+        """That of every task."""
+        if self.grid is None:
+            return [Anchor(prompt)]
+        return [Anchor(prompt), KeepToGrid(self.grid, self.join, self.span, self.snapping)]
 
     def notes(self, ids: np.ndarray) -> Piece:
         old_notes = np.count_nonzero(self.prompt < codec.OFF)
