@@ -6,11 +6,13 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from music_transformer.destination import checked_midi_path
+from music_transformer.destination import checked_result_path, names_a_score
+from music_transformer.midi.events import MidiFile
 from music_transformer.midi.piece import Piece
 from music_transformer.midi.reading import read_midi
 from music_transformer.render.audio import wav_chunks
@@ -22,12 +24,6 @@ from music_transformer.theory.bars.lines import last_quarter
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pretty_midi import PrettyMIDI
-
-
-def _note_keys(notes: Piece) -> np.ndarray:
-    """One integer for each note, from its onset (to 10 microseconds), channel and pitch."""
-    onset = np.rint(notes.start * 1e5).astype(np.int64)
-    return (onset * 16 + notes.channel) * 128 + notes.pitch
 
 
 @dataclass(frozen=True)
@@ -43,8 +39,23 @@ class Composition:
     bars: Bars | None = field(default=None, repr=False, compare=False)  # that it was written on
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """Write the MIDI file. See `checked_midi_path` for the paths that are refused."""
-        write_atomically(checked_midi_path(path), self.data)
+        """Write the MIDI file, or a score if the name ends in .musicxml, .mxl or .xml.
+
+        See `checked_result_path` for the paths that are refused.
+        """
+        path = checked_result_path(path)
+        write_atomically(path, self.bytes_for(path))
+
+    def bytes_for(self, path: Path) -> bytes:
+        """What `write` puts in a file of this name."""
+        return self.musicxml(path.suffix.lower() == ".mxl") if names_a_score(path) else self.data
+
+    def musicxml(self, compressed: bool = False) -> bytes:
+        """A score. A `compressed` one is an .mxl file."""
+        from music_transformer.render.notation import to_musicxml, zipped
+
+        score = to_musicxml(self.piece, self._covering_bars(), MidiFile.from_bytes(self.data))
+        return zipped(score) if compressed else score
 
     @cached_property
     def piece(self) -> Piece:
@@ -53,7 +64,7 @@ class Composition:
     @cached_property
     def is_new(self) -> np.ndarray:
         """For each note of `piece`, whether the model wrote it."""
-        return ~np.isin(_note_keys(self.piece), _note_keys(self.given))
+        return ~self.piece.is_in(self.given)
 
     def to_pretty_midi(self) -> "PrettyMIDI":
         from pretty_midi import PrettyMIDI

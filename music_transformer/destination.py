@@ -1,4 +1,4 @@
-"""Which paths a MIDI file may be written to."""
+"""Which paths a result may be written to, as MIDI or as a score."""
 
 import os
 import stat
@@ -8,8 +8,10 @@ from music_transformer.config import require
 from music_transformer.storage import writable_mode
 
 _MIDI_SUFFIXES = ".mid", ".midi", ".kar", ".rmi", ".smf"
+_SCORE_SUFFIXES = ".musicxml", ".mxl"
+_ANY_XML = ".xml"
 _OTHER_FORMATS = {
-    "a score": ".musicxml .mxl .xml .mscz .mscx .mei .abc .ly .sib .musx .dorico .gp .gp5 .pdf",
+    "another kind of score": ".mscz .mscx .mei .abc .ly .sib .musx .dorico .gp .gp5 .pdf",
     "audio": ".wav .mp3 .flac .ogg .opus .m4a .aac .aif .aiff .wma .mp4",
     "a picture": ".png .jpg .jpeg .gif .svg",
     "a model": ".safetensors .pt .onnx",
@@ -17,8 +19,12 @@ _OTHER_FORMATS = {
 }
 
 
-def checked_midi_path(name: str | os.PathLike[str]) -> Path:
-    """The path, if MIDI is what its name promises and nothing but MIDI would be replaced there.
+def names_a_score(path: Path) -> bool:
+    return path.suffix.lower() in (*_SCORE_SUFFIXES, _ANY_XML)
+
+
+def checked_result_path(name: str | os.PathLike[str]) -> Path:
+    """The path, if its name promises MIDI or MusicXML, and no other kind of file would be replaced.
 
     Raises MusicTransformerError otherwise, and OSError for a read-only file or a loop of links.
     """
@@ -28,16 +34,26 @@ def checked_midi_path(name: str | os.PathLike[str]) -> Path:
     for kind, suffixes in _OTHER_FORMATS.items():
         require(
             path.suffix.lower() not in suffixes.split(),
-            f"{path} is a name for {kind}, but the result is MIDI: end the name with .mid",
+            f"{path} is a name for {kind}: end the name with .mid, or with .musicxml for a score",
         )
     mode = writable_mode(path)
     if mode is not None and stat.S_ISREG(mode):
-        require(_holds_only_midi(path), f"{path} exists and is not MIDI: choose another name")
+        kind, holds = ("MusicXML", _holds_a_score) if names_a_score(path) else ("MIDI", _holds_midi)
+        require(holds(path), f"{path} exists and is not {kind}: choose another name")
     return path
 
 
-def _holds_only_midi(file: Path) -> bool:
-    if file.resolve().suffix.lower() in _MIDI_SUFFIXES:
+def _holds_midi(file: Path) -> bool:
+    return file.resolve().suffix.lower() in _MIDI_SUFFIXES or _opening(file)[:4] in (b"MThd", b"")
+
+
+def _holds_a_score(file: Path) -> bool:
+    if file.resolve().suffix.lower() in _SCORE_SUFFIXES:
         return True
+    opening = _opening(file).replace(b"\0", b"")  # so that UTF-16 reads as ASCII
+    return b"<score-partwise" in opening or b"<score-timewise" in opening or not file.stat().st_size
+
+
+def _opening(file: Path) -> bytes:
     with file.open("rb") as stream:
-        return stream.read(4) in (b"MThd", b"")
+        return stream.read(4096)

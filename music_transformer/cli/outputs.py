@@ -10,7 +10,7 @@ from typing import Self
 
 from music_transformer.composition import Composition
 from music_transformer.config import require
-from music_transformer.destination import checked_midi_path
+from music_transformer.destination import checked_result_path
 from music_transformer.storage import cache_folder, reserve, writable_mode, write_atomically
 
 DEFAULT_FOLDER = Path("outputs")
@@ -18,7 +18,7 @@ _MAX_STEM_BYTES = 230  # file systems allow 255 for a whole name
 
 
 class Outputs:
-    """Names for a command's MIDI files: `path` itself if the user gave it, then numbered ones."""
+    """Names for a command's results: `path` itself if the user gave it, then numbered ones."""
 
     def __init__(self, path: Path, is_named: bool) -> None:
         self.path = path
@@ -32,10 +32,10 @@ class Outputs:
 
     @classmethod
     def named(cls, name: str) -> Self:
-        path = checked_midi_path(name)
+        path = checked_result_path(name)
         if ".." in path.parts and not path.parent.is_dir():
             # "absent/../song.mid" leads nowhere now, but to song.mid once its folders are made.
-            path = checked_midi_path(Path(os.path.realpath(path.parent), path.name))
+            path = checked_result_path(Path(os.path.realpath(path.parent), path.name))
         return cls(path, is_named=True)
 
     @classmethod
@@ -49,7 +49,7 @@ class Outputs:
             self._path_is_next = False
             result.write(self.path)
             return self.path
-        return _write_to_first(self._numbered_names(), result.data)
+        return _write_to_first(self._numbered_names(), result.bytes_for(self.path))
 
     def _numbered_names(self) -> Iterator[Path]:
         """But for those that would seem to belong to a roll or a WAV that is there already."""

@@ -72,7 +72,9 @@ def test_a_roll_or_a_wav_replaces_ours_and_never_the_users(capsys):
         ("absent/../diary", "is not MIDI"),
         ("link-to-model.mid", "is not MIDI"),
         ("kept.mid", "read-only"),
-        ("x.musicxml", "a name for a score"),
+        ("x.mscz", "a name for another kind of score"),
+        ("settings.xml", "is not MusicXML"),
+        ("link-to-song.musicxml", "is not MusicXML"),
         ("X.MP3", "a name for audio"),
         ("new/", "is a folder"),
         ("new/.", "is a folder"),
@@ -87,6 +89,8 @@ def test_an_out_that_would_lose_something_is_refused(out, cause, capsys):
     Path(shutil.copy(CLEAN, "kept.mid")).chmod(0o444)
     Path("diary").write_text("mine")
     Path("link-to-song.mid").symlink_to("song.mid")
+    Path("link-to-song.musicxml").symlink_to("song.mid")
+    Path("settings.xml").write_text("<settings/>")
     Path("link-to-model.mid").symlink_to("novice/model.safetensors")
     Path("loop.mid").symlink_to("loop.mid")
     before = files(), set(Path().iterdir())
@@ -95,7 +99,7 @@ def test_an_out_that_would_lose_something_is_refused(out, cause, capsys):
     assert cause in line and (files(), set(Path().iterdir())) == before
 
 
-@pytest.mark.parametrize("path", ["x.musicxml", "new/", "novice/model.safetensors"])
+@pytest.mark.parametrize("path", ["x.pdf", "new/", "novice/model.safetensors"])
 def test_the_api_refuses_the_same_paths(path):
     before = files()
     with pytest.raises(MusicTransformerError):
@@ -107,6 +111,16 @@ def test_the_api_refuses_the_same_paths(path):
 def test_other_names_are_written_and_written_again(out):
     assert [generate("--out", out), generate("--out", out)] == [0, 0]
     assert out == os.devnull or len(read_midi(out))
+
+
+@pytest.mark.parametrize("suffix", [".musicxml", ".mxl", ".XML"])
+def test_a_score_is_written_for_each_variation_and_again(suffix):
+    for _ in range(2):
+        assert generate("--primer", CLEAN, "--out", f"take{suffix}", "--variations", 2) == 0
+    for name in ("take", "take-2", "take-3"):
+        assert Path(name + suffix).read_bytes().startswith(b"PK" if suffix == ".mxl" else b"<?xml")
+        assert len(read_midi(name + suffix)) >= len(read_midi(CLEAN))
+    assert generate("--primer", f"take{suffix}", "--out", f"take{suffix}") == 1
 
 
 def test_a_primer_with_the_longest_name_gets_a_result():
