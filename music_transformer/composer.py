@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,7 +32,7 @@ from music_transformer.theory.bars import find_bars
 from music_transformer.tokens import make_tokenizer, stream_tokenizer
 
 if TYPE_CHECKING:
-    from music_transformer.nn import Decoder
+    from music_transformer.nn import Decoder, MusicTransformer
 
 Song: TypeAlias = "MidiSource | Composition"
 
@@ -263,7 +263,7 @@ class Composer:
         self, pause: float = DEFAULT_PAUSE, seed: int | None = None, **sampling: Any
     ) -> Exchange:
         """An exchange, whose `respond` takes a player's notes and yields those of the answers."""
-        composer = self._for(None, False)
+        composer = self._for(None, Directions())
         is_piano = composer.config.tokenizer.name == "performance"
         require(is_piano, "this model cannot answer live: piano and partner can")
         seed = secrets.randbelow(10**6) if seed is None else seed
@@ -275,7 +275,7 @@ class Composer:
 
         tokens = stream_tokenizer(self.config.tokenizer).checked(ids)
         require(tokens.ndim == 1, "log_probs takes one sequence of ids")
-        segments = log_probs(self.model, excerpt(self.config, tokens))
+        segments = log_probs(cast("MusicTransformer", self.model), excerpt(self.config, tokens))
         nothing = np.empty((0, self.tokenizer.layout.vocabulary), np.float32)
         return np.concatenate([nothing, *(scores.cpu().numpy() for scores, _ in segments)])
 

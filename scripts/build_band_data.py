@@ -9,7 +9,7 @@ import numpy as np
 
 from music_transformer.datasets.sources import list_pieces
 from music_transformer.errors import MusicTransformerError
-from music_transformer.midi.events import META, METRE, TEMPO, MidiFile, make_events
+from music_transformer.midi.events import META, METRE, TEMPO, MidiFile, make_events, metre_payload
 from music_transformer.midi.tempo import TempoMap
 
 TICKS_PER_BEAT = 480
@@ -38,7 +38,7 @@ def on_its_beats(data: bytes, annotation: bytes) -> bytes:
     changes = np.flatnonzero(np.diff(lengths, prepend=4))
     ticks = [0, *((downbeats[changes] + lead_in) * TICKS_PER_BEAT)]
     payloads = [round(beat_length * 1e6).to_bytes(3)]
-    payloads += [bytes([length, 2, 24, 8]) for length in lengths[changes]]
+    payloads += [metre_payload(length, 4) for length in lengths[changes]]
     clock = make_events(ticks, 0, META, [TEMPO] + [METRE] * len(changes), 0)
     clock["payload"] = len(file.payloads) + np.arange(len(payloads))
     events = np.concatenate([clock, events])

@@ -139,7 +139,8 @@ def _task(args: Namespace) -> Callable[..., list[Composition]]:
     def load(piece: Piece | None) -> Composer:
         name = args.checkpoint
         if name in (None, AUTO):
-            name = model_for(piece, arranges=bool(options or instruments or added))
+            others = (name for name in ("instruments", "add", "bars") if getattr(args, name))
+            name = model_for(piece, [*directions.asked(), *others])
         return Composer.load(name, args.device, args.engine)
 
     if args.melody:
@@ -148,7 +149,8 @@ def _task(args: Namespace) -> Callable[..., list[Composition]]:
         return partial(accompany, tune, args.variations, instruments=instruments, **options)
     if _rewrites(args):
         if args.infill:
-            gap = Gap.open(args.primer, *args.infill, args.track)
+            start, stop = args.infill
+            gap = Gap.open(args.primer, start, stop, args.track)
             gap = gap.only(()) if added and args.track is None else gap
         else:
             gap = gap_of_bars(args.primer, args.infill_bars, args.track, bool(added), directions)

@@ -1,17 +1,20 @@
 """What a musician can ask of new music, beyond where it goes."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields
+from typing import Any
 
 from music_transformer.config import require
+from music_transformer.theory.bars.metre import Metre, check_tempo
+from music_transformer.theory.chord_symbols import read_key, read_progression
 
-SLOWEST, FASTEST = 20, 400  # quarter notes a minute
 MOST_DENSITY = 4
 
 
 @dataclass(frozen=True)
 class Directions:
-    """Only a model of cells can follow these. None, or False, asks for nothing."""
+    """A writer says which of these it `follows`. None, or False, asks for nothing."""
 
     chords: str | None = None  # such as "Am F | C | G7/B"
     key: str | None = None  # such as "D minor"
@@ -24,11 +27,16 @@ class Directions:
 
     def __post_init__(self) -> None:
         require(not (self.ending and self.loop), "music can end or loop, but not both")
-        ranges = {
-            "tempo": (SLOWEST, FASTEST),
-            "novelty": (0, 1),
-            "density": (1 / MOST_DENSITY, MOST_DENSITY),
+        checks: dict[str, Callable[[Any], object]] = {
+            "chords": read_progression,
+            "key": read_key,
+            "tempo": check_tempo,
+            "metre": Metre.parse,
         }
+        for name, check in checks.items():
+            if getattr(self, name) is not None:
+                check(getattr(self, name))
+        ranges = {"novelty": (0, 1), "density": (1 / MOST_DENSITY, MOST_DENSITY)}
         for name, (low, high) in ranges.items():
             value = getattr(self, name)
             is_number = isinstance(value, int | float) and math.isfinite(value)

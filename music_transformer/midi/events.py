@@ -85,6 +85,11 @@ def is_meta(events: np.ndarray, kind: int) -> np.ndarray:
     return (events["status"] == META) & (events["a"] == kind)
 
 
+def metre_payload(numerator: int, denominator: int) -> bytes:
+    """A time signature, with the usual click on each quarter note."""
+    return bytes([numerator, int(denominator).bit_length() - 1, 24, 8])
+
+
 def in_playing_order(events: np.ndarray) -> np.ndarray:
     """By tick, then by track, and then in the table's order."""
     return events.take(np.lexsort((events["track"], events["tick"])))
@@ -106,8 +111,7 @@ class MidiFile:
         file = file.with_meta(0, 0, TEMPO, round(6e7 / tempo).to_bytes(3))
         if metre is None:
             return file
-        beats, unit = metre
-        return file.with_meta(0, 0, METRE, bytes([beats, unit.bit_length() - 1, 24, 8]))
+        return file.with_meta(0, 0, METRE, metre_payload(*metre))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:

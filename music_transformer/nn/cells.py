@@ -1,7 +1,7 @@
 """The band model: the same decoder, with small heads that answer a step's questions in turn."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -76,7 +76,8 @@ class CellTransformer(Decoder):
     def step(self, inputs: Mapping[str, Tensor], cache: list[KeyValueCache]) -> Tensor:
         """What each head's hidden layer gets from the step, side by side."""
         x = self(inputs, cache)
-        return torch.cat([head.input(x) for head in self.heads.values()], dim=-1).float()
+        heads = cast(Iterable[Head], self.heads.values())
+        return torch.cat([head.input(x) for head in heads], dim=-1).float()
 
     def nats(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """For each head, each question's loss. Where several options are right, any will do."""
@@ -94,5 +95,5 @@ class CellTransformer(Decoder):
     def loss(self, batch: Mapping[str, Tensor], memory: Memory | None = None) -> Tensor:
         """The heads' losses, weighted, for each step."""
         nats = self.nats(batch)
-        total = sum(head.weight * nats[name].sum() for name, head in self.heads.items())
-        return total / batch["depth"].numel()
+        weighted = [cast(Head, self.heads[name]).weight * nats[name].sum() for name in nats]
+        return torch.stack(weighted).sum() / batch["depth"].numel()

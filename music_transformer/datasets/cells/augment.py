@@ -10,18 +10,23 @@ from music_transformer.theory.instruments import related_programs
 from music_transformer.tokens.cells.song import (
     CHORD_PART,
     DRUM_KIT,
+    LENGTH,
+    MAX_SLOTS,
     ON_TIME,
+    SLOTS_PER_QUARTER,
     TEMPO_CLASSES,
     TIMING,
     TOUCH_CLASSES,
     VELOCITY,
     CellSong,
+    touch_classes,
 )
 
 # How often each is done.
 _FEWER_PARTS, _FOR_PIANO, _HANDS_MERGED, _OTHER_PROGRAMS = 0.25, 0.25, 0.25, 0.3
 _QUANTISED, _ONE_VELOCITY = 0.15, 0.08
 _MOST_IN_A_SKETCH, _KEYBOARDS = 4, 8
+_THIN_STEPS = np.array([6, 12, 24, MAX_SLOTS])  # in slots: from an eighth note to a bar
 
 
 def augmented(song: CellSong, data: DataConfig, random: np.random.Generator) -> CellSong:
@@ -39,10 +44,28 @@ def augmented(song: CellSong, data: DataConfig, random: np.random.Generator) -> 
     return _transposed(song, int(random.integers(-data.transpose, data.transpose + 1)))
 
 
+def thinned(song: CellSong, chosen: np.ndarray) -> CellSong:
+    """With about half of the `chosen` notes of each part: those on its stronger beats, held longer.
+
+    A part that has only downbeats stays as it is.
+    """
+    notes, stays = song.notes.copy(), np.ones(len(song.notes), bool)
+    for part in np.unique(notes["part"][chosen]):
+        rows = np.flatnonzero(chosen & (notes["part"] == part))
+        on_step = notes["slot"][rows] % _THIN_STEPS[:, None] == 0
+        level = abs(on_step.mean(axis=1) - 0.5).argmin()
+        if on_step[level].any() and not on_step[level].all():
+            stays[rows] = on_step[level]
+            length, step = notes["exact"][rows, LENGTH], _THIN_STEPS[level] / SLOTS_PER_QUARTER
+            notes["exact"][rows, LENGTH] = np.maximum(length, np.minimum(2 * length, step))
+            notes["touch"][rows, LENGTH] = touch_classes(notes["exact"][rows])[:, LENGTH]
+    return replace(song, notes=notes.compress(stays))
+
+
 def _sketched(song: CellSong, random: np.random.Generator) -> CellSong:
     """Only a few parts, the busier the likelier. Sometimes they are all played on a piano."""
     bars_played = np.count_nonzero(song.counts(), axis=0).astype(float)
-    most = min(_MOST_IN_A_SKETCH, np.count_nonzero(bars_played) - 1)
+    most = min(_MOST_IN_A_SKETCH, int(np.count_nonzero(bars_played)) - 1)
     if most < 1:
         return song
     shares = bars_played**2 / (bars_played**2).sum()

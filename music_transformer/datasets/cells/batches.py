@@ -53,7 +53,6 @@ class CellBatches:
 
     def _tasks(self, random: np.random.Generator) -> Iterator[CellTask]:
         while True:
-            song = CellTokenizer().unpack(
-                self.corpus[self.pieces[random.integers(len(self.pieces))]]
-            )
+            piece = self.pieces[int(random.integers(len(self.pieces)))]
+            song = CellTokenizer().unpack(self.corpus[piece])
             yield random_task(augmented(song, self.config.data, random), random)

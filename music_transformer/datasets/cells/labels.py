@@ -40,7 +40,7 @@ def roles(song: CellSong) -> np.ndarray:
         (mean_pitch < _LOWEST_LINE, BASS_ROLE),
         (song.parts["is_melody"], MELODY_ROLE),
     ]
-    return np.select(*zip(*kinds, strict=True), LINE_ROLE)
+    return np.select([is_it for is_it, _ in kinds], [role for _, role in kinds], LINE_ROLE)
 
 
 def repeats(song: CellSong) -> np.ndarray:

@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from music_transformer.datasets.cells import labels
-from music_transformer.tokens.cells.song import CHORD_PART, CellSong
-from music_transformer.tokens.cells.task import CellTask, Controls
+from music_transformer.datasets.cells.augment import thinned
+from music_transformer.tokens.cells.song import BASS_FAMILY, CHORD_PART, CellSong
+from music_transformer.tokens.cells.task import CellTask, Controls, sets_harmony
 
 # How often a task has each of these.
-_SOME_PARTS, _ADDED, _GIVEN_CHORDS, _FRESH_START = 0.35, 0.4, 0.15, 0.2
+_SOME_PARTS, _ADDED, _GIVEN_CHORDS, _FRESH_START = 0.55, 0.5, 0.15, 0.2
 _GAP_OF_ALL_PARTS, _GAP_OF_SOME_PARTS, _ENDING = 0.2, 0.7, 0.35
-_KEY, _ROLE, _NOVELTY, _DENSITY = 0.2, 0.4, 0.2, 0.12
+_KEY, _ROLE, _NOVELTY, _DENSITY = 0.2, 0.4, 0.2, 0.15
+_THINNED = 0.6  # of those with a density: songs seldom change theirs, which would teach nothing
 
 _LONGEST, _LONGEST_GAP, _FURTHEST_BACK = 32, 24, 256  # bars
 _CLOSING_BARS = 3  # are left out unless an ending is asked for, so that none comes unasked
@@ -46,22 +48,30 @@ def random_task(song: CellSong, random: np.random.Generator) -> CellTask:
     first, stop = first - begin, stop - begin
 
     # A user's song has no part that is yet to come in, but for one that is being added.
-    heard = song.counts()[: None if is_heard_ahead else first + 12].any(axis=0)
+    heard = song.counts()[: None if is_heard_ahead else first + 12].sum(axis=0) > 0
     heard[CHORD_PART] = True
-    song = song.with_parts(heard).with_chords()
+    song = song.with_parts(heard)
+    has_density = happens(_DENSITY)
+    if has_density and happens(_THINNED):
+        is_new = (song.notes["bar"] >= first) & (song.notes["bar"] < stop)
+        song = thinned(song, is_new == happens(0.4))
 
     written = np.ones(len(song.parts), bool)
     if some_parts:
         written = _choose_parts(song, first, stop, random)
         if happens(_ADDED):
             song, sees_ahead = _as_if_added(song, written, first), False
-    written[CHORD_PART] = not (written[1:].any() and happens(_GIVEN_CHORDS))
+    chords_are_given = written[1:].any() and happens(_GIVEN_CHORDS)
+    chords_are_heard = not chords_are_given and sets_harmony(song, ~written, first, stop)
+    song = song.with_chords(~written if chords_are_heard else None)
+    written[CHORD_PART] = not (chords_are_given or chords_are_heard)
 
     controls = Controls(
         key=closing_key or (song.key() if happens(_KEY) else None),
         role=labels.roles(song) * (random.random(len(written)) < _ROLE),
         novelty=labels.novelties(song, written) if happens(_NOVELTY) else 0,
-        density=labels.densities(song) if happens(_DENSITY) else 0,
+        density=labels.densities(song) if has_density else 0,
+        chords_are_heard=chords_are_heard,
     )
     if closing_key is not None:
         last = int(song.pitched_notes()["bar"].max(initial=0))
@@ -73,6 +83,7 @@ def _choose_parts(song: CellSong, first: int, stop: int, random: np.random.Gener
     """Mostly one part that plays in these bars. Sometimes a few, or all but the melody."""
     bars_played = np.count_nonzero(song.counts()[first:stop], axis=0) + 0.01
     bars_played[CHORD_PART] = 0
+    bars_played[song.parts["instrument"] // 8 == BASS_FAMILY] *= 2  # it is asked for most
     kind, parts = random.random(), len(song.parts) - 1
     if parts < 2:
         return np.ones(len(song.parts), bool)
@@ -86,5 +97,5 @@ def _choose_parts(song: CellSong, first: int, stop: int, random: np.random.Gener
 def _as_if_added(song: CellSong, written: np.ndarray, first: int) -> CellSong:
     """With the written parts silent until the bar `first`."""
     notes = song.notes
-    is_earlier = written[notes["part"]] & (notes["bar"] < first) & (notes["part"] != CHORD_PART)
+    is_earlier = written[notes["part"]] & (notes["bar"] < first)
     return replace(song, notes=notes.compress(~is_earlier))

@@ -8,10 +8,14 @@ import numpy as np
 from music_transformer.evaluation.cells import measures
 from music_transformer.evaluation.cells.trial import NEW_BARS, Trial
 from music_transformer.evaluation.statistics import Figures, Table, counted
-from music_transformer.tokens.cells.song import CHORD_PART, DRUM_KIT, SLOTS_PER_QUARTER, CellSong
+from music_transformer.tokens.cells.song import (
+    BASS_FAMILY,
+    CHORD_PART,
+    DRUM_KIT,
+    SLOTS_PER_QUARTER,
+    CellSong,
+)
 
-_BASS_FAMILY = 4
-_EARLY = 0.05  # seconds by which a note may come before its bar line
 _KICK, _SNARE, _CYMBAL = range(3)
 _KINDS = dict.fromkeys((35, 36), _KICK) | dict.fromkeys((37, 38, 39, 40), _SNARE)
 _KINDS |= dict.fromkeys((42, 44, 46, 49, 51, 52, 53, 55, 57, 59), _CYMBAL)
@@ -29,7 +33,7 @@ def infill(trials: Iterable[Trial]) -> Table:
         if not len(parts):
             continue
         part = int(np.random.default_rng(trial.seed).choice(parts))
-        emptied = trial.without([part], *(trial.bars.seconds[[first, stop]] - _EARLY))
+        emptied = trial.without([part], trial.second_before(first), trial.second_before(stop))
         made = trial.arranged(emptied, bars=(first + 1, stop), track=part)
 
         real = _notes_of(trial.song, part, first)
@@ -72,7 +76,7 @@ def _numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _is_bass(song: CellSong) -> np.ndarray:
-    return song.parts["instrument"] // 8 == _BASS_FAMILY
+    return song.parts["instrument"] // 8 == BASS_FAMILY
 
 
 def _bass_classes(song: CellSong, edges: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Figures of 8 new bars after 32 of a song. Each task gives a table, with a column a source."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -127,13 +128,19 @@ def ending(trials: Iterable[Trial]) -> Table:
 def loop(trials: Iterable[Trial]) -> Table:
     """The step from a loop's last bar to its first, beside the song's own steps between phrases.
 
-    `no loop` is the same step after a plain continuation.
+    The loop begins with the song's fourth phrase. `no loop` is the same step without the direction.
     """
     rows: dict[str, list[Figures]] = {"model": [], "no loop": [], "own joins": []}
     for trial in trials:
-        opening, last = trial.opening, trial.stop - 1
-        for name, is_loop in (("model", True), ("no loop", False)):
-            rows[name].append(_seam(trial.continued(loop=is_loop), last, opening))
+        opening, begin = trial.opening, trial.first - _PHRASE
+        if not trial.song.counts()[begin].any():
+            continue
+        silenced = trial.without(range(1, len(trial.song.parts)), stop=trial.second_before(begin))
+        phrase = replace(trial, file=silenced)
+        looped = phrase.continued(loop=True)
+        last_bar = int(looped.notes["bar"][-1])
+        rows["model"].append(_seam(looped, last_bar, int(looped.notes["bar"][0])))
+        rows["no loop"].append(_seam(phrase.continued(), trial.stop - 1, begin))
         lines = range(opening + _PHRASE, trial.stop + 1, _PHRASE)
         rows["own joins"].append(means([_seam(trial.song, line - 1, line) for line in lines]))
     return {name: counted(own) for name, own in rows.items()}

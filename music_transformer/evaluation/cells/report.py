@@ -59,5 +59,6 @@ def task_reports(
 
 def _trials(songs: Sequence[Opener], methods: Methods) -> Iterator[Trial]:
     for index in np.random.default_rng(0).permutation(len(songs)).tolist():
-        if trial := Trial.of(*songs[index](), index, methods):
+        file, piece = songs[index]()
+        if trial := Trial.of(file, piece, index, methods):
             yield trial

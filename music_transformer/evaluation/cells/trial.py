@@ -67,6 +67,10 @@ class Trial:
     def stop(self) -> int:
         return self.first + NEW_BARS
 
+    def second_before(self, bar: int) -> float:
+        """Just before a bar line, so that a downbeat that is played early comes after it."""
+        return float(self.bars.seconds[bar]) - 0.05
+
     def continued(self, **directions: Any) -> CellSong:
         options = {"primer_bars": self.first, "bars": NEW_BARS, **directions}
         return self._result(self.methods.variations, self.file, options)

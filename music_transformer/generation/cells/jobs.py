@@ -22,6 +22,13 @@ from music_transformer.theory.bars import SLACK, Bars, forced_bars, written_bars
 from music_transformer.tokens.cells.song import CHORD_PART
 
 _LATEST_ENTRY = 2  # the new bar by which a named instrument has played
+_NOTES_AROUND = 100
+
+
+def bars_of(primer: Primer, directions: Directions) -> Bars:
+    if not len(primer.piece):
+        return written_bars(primer.piece)
+    return forced_bars(primer.piece, directions.metre, directions.tempo)
 
 
 def continuation(
@@ -32,12 +39,7 @@ def continuation(
     A `band` names the instruments to play. Without one, every part of the primer goes on.
     """
     piece, join = primer.piece, primer.join
-    bars = (
-        forced_bars(piece, directions.metre, directions.tempo)
-        if len(piece)
-        else written_bars(piece)
-    )
-    bars = _with_room(bars, join, length)
+    bars = _with_room(bars_of(primer, directions), join, length)
     going_on = playing_parts(current_notes(piece))
     named = [index for index in going_on if _is_among(piece.parts[index], band)]
     added = [part for part in band if not _is_among(part, [piece.parts[index] for index in named])]
@@ -56,7 +58,7 @@ def continuation(
     until = _end_of(bars, join, length, on_a_line=directions.ending or directions.loop)
     stop = max(int(sheet.grid.lines.searchsorted(bars.clock.quarters(until) - SLACK)), first + 1)
     if directions.loop:  # the song's pickup completes the last bar
-        until = float(sheet.grid.seconds(sheet.grid.lines[stop] - _pickup(bars, sheet)))
+        until = float(sheet.grid.seconds(sheet.grid.lines[stop] - sheet.pickup))
         require(until > join, "the loop is too short: its pickup fills all of the new music")
     rules = np.full((stop - first, len(written)), FREE)
     if band:
@@ -96,11 +98,6 @@ def _end_of(bars: Bars, join: float, length: Length, on_a_line: bool) -> float:
     return float(lines[max(round(end), int(position + 0.5) + 1)])
 
 
-def _pickup(bars: Bars, sheet: Sheet) -> float:
-    """Its length in quarter notes, or 0."""
-    return float(bars.starts[1] - bars.starts[0]) if sheet.grid.lines[0] < bars.starts[0] else 0.0
-
-
 def rewriting(
     gap: Gap, added: Sequence[Part], directions: Directions, melody: int | None = None
 ) -> Job:
@@ -118,12 +115,11 @@ def rewriting(
     last, last_slot = sheet.place_of(gap.stop)
     stop = max(last + (last_slot > 0), first + 1)
     plays = sheet.song.counts()[first:stop] > 0
-    sounds = _sounding_bars(sheet)[first:stop]
 
     # A rewritten part plays where it did. One that had nothing there plays along with the others.
     rules = np.where(plays, PLAYS, RESTS)
     is_empty = is_added | (is_chosen & ~plays.any(axis=0))
-    rules[:, is_empty] = np.where(sounds | ~sounds.any(), KEEPS_GOING, RESTS)[:, None]
+    rules[:, is_empty] = _playing_along(sheet, first, stop)[:, None]
     rules[:, CHORD_PART] = FREE
     if directions.chords is not None:
         changes = typed_changes(directions.chords, bars, sheet.grid.lines[first])
@@ -146,7 +142,18 @@ def _around(before: Piece, after: Piece) -> Piece:
     return before[-_NOTES_AROUND:] if len(before) else after[:_NOTES_AROUND]
 
 
-_NOTES_AROUND = 100
+def _playing_along(sheet: Sheet, first: int, stop: int) -> np.ndarray:
+    """The rule in each bar for a part that is new there.
+
+    It begins and ends with the others. It may rest where the band is thin, as in an introduction.
+    """
+    sounds = _sounding_bars(sheet)[first:stop]
+    if not sounds.any():
+        return np.full(len(sounds), KEEPS_GOING)
+    playing = np.count_nonzero(sheet.song.counts()[first:stop], axis=1)
+    is_full = playing > np.median(playing[playing > 0]) / 2 if playing.any() else sounds
+    is_within = (sounds.cumsum() > 0) & (sounds[::-1].cumsum()[::-1] > 0)
+    return np.select([is_full, is_within], [KEEPS_GOING, FREE], RESTS)
 
 
 def _sounding_bars(sheet: Sheet) -> np.ndarray:

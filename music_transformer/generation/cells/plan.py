@@ -1,6 +1,7 @@
 """A plan: the cells to write, and the rules that they keep to."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,22 @@ from music_transformer.tokens.cells.task import CellTask
 FREE, PLAYS, RESTS = 0, 1, 2
 HAS_COME_IN = 3  # it plays, unless its part has already played in the new bars
 KEEPS_GOING = 4  # it plays, unless its part played in the bar before
+
+
+TEMPERATURE = 0.8  # the default
+
+
+class Temperatures(NamedTuple):
+    """Of each kind of question, at the default temperature. Another one scales them all."""
+
+    choice: float  # among a rest, new notes and the repeats
+    chord: float
+    note: float
+
+
+GOING_ON = Temperatures(choice=1.0, chord=0.8, note=TEMPERATURE)
+# Beside other parts there is less to invent, and the chords are there to be heard.
+FITTING_IN = Temperatures(choice=0.5, chord=0.1, note=0.6)
 
 
 @dataclass(frozen=True)
@@ -25,3 +42,4 @@ class Plan:
     first_slot: int = 0
     replaced: CellSong | None = None  # the song with the notes to be replaced, which do not return
     closing_chord: int | None = None  # the only chord of the last bar
+    temperatures: Temperatures = GOING_ON

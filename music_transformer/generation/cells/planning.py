@@ -6,18 +6,27 @@ import numpy as np
 
 from music_transformer.datasets.cells.labels import ending_labels
 from music_transformer.generation.cells import players
+from music_transformer.generation.cells.ending import tonic_chord
 from music_transformer.generation.cells.harmony import Change, chord_notes
-from music_transformer.generation.cells.plan import Plan
+from music_transformer.generation.cells.plan import FITTING_IN, GOING_ON, Plan
 from music_transformer.generation.cells.sheet import Sheet
 from music_transformer.generation.directions import Directions
 from music_transformer.theory.chord_symbols import read_key
-from music_transformer.theory.chords import FIRST_UNPITCHED_PROGRAM
+from music_transformer.theory.chords import TONES
+from music_transformer.theory.key import Key, best_key
 from music_transformer.tokens.cells.board import REACH
 from music_transformer.tokens.cells.features import NOVELTY_CLASSES
-from music_transformer.tokens.cells.song import CHORD_PART, MAX_SLOTS, SLOTS_PER_QUARTER, CellSong
-from music_transformer.tokens.cells.task import CellTask, Controls, density_class
+from music_transformer.tokens.cells.song import (
+    CHORD_PART,
+    MAX_SLOTS,
+    NOTE,
+    SLOTS_PER_QUARTER,
+    CellSong,
+)
+from music_transformer.tokens.cells.task import CellTask, Controls, density_class, sets_harmony
 
 _RECENT_BARS = 8  # of a part, which set its usual density
+_KEY_BARS = 32  # before an ending, which set its key
 _LOOP_BARS = 8  # of the song's opening, which a loop sees ahead of it
 
 
@@ -42,23 +51,28 @@ def plan_of(job: Job) -> Plan:
     bars, first = sheet_bars(job)
     heard = job.sheet.song.with_bars(bars)
     stop = first + job.stop - job.first
-    song = (_emptied(heard, job, first, stop) if job.rewrites else heard).with_chords()
+    song = _emptied(heard, job, first, stop) if job.rewrites else heard
 
     written = job.written.copy()
-    is_pitched = song.parts["instrument"] < FIRST_UNPITCHED_PROGRAM
-    written[CHORD_PART] = not job.changes and (written & is_pitched).any()
+    chords_are_heard = not job.changes and sets_harmony(song, ~written, first, stop)
+    song = song.with_chords(~written if chords_are_heard else None)
+    written[CHORD_PART] = not (job.changes or chords_are_heard)
+    key = _key(job, heard, first, stop)
+    closing_chord = tonic_chord(key) if key and job.directions.ending else None
     if job.changes:
-        song = _with_given_chords(song, job, first, stop)
+        song = _with_given_chords(song, job, first, stop, closing_chord)
 
-    controls = _controls(job, heard, first, stop)
+    controls = replace(
+        _controls(job, heard, first, stop), key=key, chords_are_heard=chords_are_heard
+    )
     sees_ahead = job.rewrites or job.directions.loop
     task = CellTask(song, written, first, stop, sees_ahead, controls)
     rules = np.zeros((len(song.bars), len(song.parts)), int)
     rules[first:stop] = job.rules
-    closing_chord = None
-    if job.directions.ending and controls.key is not None:
-        closing_chord = 12 * (controls.key.mode == "minor") + controls.key.tonic
-    return Plan(task, rules, job.first_slot, heard if job.rewrites else None, closing_chord)
+    has_company = song.counts()[first:stop, 1:][:, ~written[1:]].any()
+    temperatures = FITTING_IN if has_company else GOING_ON
+    replaced = heard if job.rewrites else None
+    return Plan(task, rules, job.first_slot, replaced, closing_chord, temperatures)
 
 
 def sheet_bars(job: Job) -> tuple[np.ndarray, int]:
@@ -69,7 +83,8 @@ def sheet_bars(job: Job) -> tuple[np.ndarray, int]:
     before = np.arange(opening + max(until - opening - REACH, 0) // 16 * 16, until)
     after = np.arange(job.stop, min(job.stop + REACH, len(song.bars)))
     if job.directions.loop:
-        after = np.arange(opening, min(opening + _LOOP_BARS, until))
+        downbeat = opening + (job.sheet.pickup > 0)
+        after = np.arange(downbeat, min(downbeat + _LOOP_BARS, until))
     return np.concatenate([before, np.arange(job.first, job.stop), after]), len(before)
 
 
@@ -79,10 +94,29 @@ def _emptied(song: CellSong, job: Job, first: int, stop: int) -> CellSong:
     return replace(song, notes=song.notes[~(inside & job.written[song.notes["part"]])])
 
 
-def _with_given_chords(song: CellSong, job: Job, first: int, stop: int) -> CellSong:
+def _key(job: Job, song: CellSong, first: int, stop: int) -> Key | None:
+    """The one that is asked for. An ending needs one: the song's of late, or else the chords'."""
+    if job.directions.key is not None:
+        return read_key(job.directions.key)
+    if not job.directions.ending:
+        return None
+    lately = song.between(max(first - _KEY_BARS, 0), stop)
+    if len(lately.pitched_notes()):
+        return lately.key()
+    chords = [change.chord[0] for change in job.changes if change.chord is not None]
+    return best_key(TONES[chords].sum(axis=0))
+
+
+def _with_given_chords(
+    song: CellSong, job: Job, first: int, stop: int, closing_chord: int | None
+) -> CellSong:
     """A bar that none of the given chords reaches keeps those that were recognised."""
     given = chord_notes(job.changes, job.sheet.grid, job.first, job.stop)
     given["bar"] += first - job.first
+    if closing_chord is not None:
+        closing = np.zeros(1, NOTE)
+        closing["bar"], closing["pitch"] = stop - 1, closing_chord
+        given = np.concatenate([given[given["bar"] < stop - 1], closing])
     gives_way = (song.notes["part"] == CHORD_PART) & np.isin(song.notes["bar"], given["bar"])
     return song.with_notes(np.concatenate([given, song.notes[~gives_way]]))
 
@@ -94,10 +128,6 @@ def _controls(job: Job, song: CellSong, first: int, stop: int) -> Controls:
     roles = np.array([0, *map(players.role_of, job.sheet.parts)])
 
     controls = Controls(role=np.where(has_notes, 0, roles))
-    if directions.key is not None:
-        controls = replace(controls, key=read_key(directions.key))
-    elif directions.ending and len(song.pitched_notes()):
-        controls = replace(controls, key=song.key())
     if directions.ending:
         controls = replace(controls, ending=ending_labels(len(bar), stop - 1))
     if directions.novelty is not None:

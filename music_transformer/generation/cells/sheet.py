@@ -39,6 +39,12 @@ class Sheet:
         piece, grid = replace(piece, parts=(*piece.parts, *added)), Grid.of(bars)
         return cls(to_song(piece, grid, chosen), grid, tuple(piece.parts[i] for i in chosen), bars)
 
+    @property
+    def pickup(self) -> float:
+        """Its length in quarter notes, or 0."""
+        starts = self.bars.starts
+        return float(starts[1] - starts[0]) if self.grid.lines[0] < starts[0] else 0.0
+
     def among(self, parts: Sequence[Part]) -> np.ndarray:
         """For each of the song's parts, whether it is one of these. The chords are not."""
         return np.array([False, *(any(own is part for part in parts) for own in self.parts)])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from music_transformer.config import Sampling
+from music_transformer.generation.cells.ending import closing_pitches, held_to_the_end
 from music_transformer.generation.cells.feel import Feel
 from music_transformer.generation.cells.heads import Question
 from music_transformer.generation.cells.plan import (
@@ -15,6 +16,7 @@ from music_transformer.generation.cells.plan import (
     KEEPS_GOING,
     PLAYS,
     RESTS,
+    TEMPERATURE,
     Plan,
 )
 from music_transformer.generation.sampling import draw
@@ -32,10 +34,15 @@ from music_transformer.tokens.cells.features import (
     REST,
     TOUCH_HEADS,
 )
-from music_transformer.tokens.cells.song import BASS, CHORD_PART, LENGTH, NOTE, VELOCITY
+from music_transformer.tokens.cells.song import (
+    BASS,
+    CHORD_PART,
+    LENGTH,
+    NOTE,
+    SLOTS_PER_SIXTEENTH,
+    VELOCITY,
+)
 
-TEMPERATURE = 0.8  # the default, for notes
-CHOICE_TEMPERATURE = 1.0  # for rests and repeats, at that default
 _MOST_IN_A_CHORD, _MOST_IN_A_CELL = 12, 256
 _NATS_A_NOTE = 1.2  # roughly what a new cell pays for each note that it has to begin with
 _NO_NOTES = np.zeros(0, NOTE)
@@ -62,9 +69,11 @@ class Variation:
     ) -> None:
         self.plan, self.board, self.bar = plan, board.copy(), plan.task.first
         self._feel, self._questions, self._random = feel, questions, random
-        self._sampling = sampling
-        choosing = sampling.temperature * CHOICE_TEMPERATURE / TEMPERATURE
-        self._choosing = replace(sampling, temperature=min(choosing, 100), top_p=1.0)
+        choice, self._for_chords, self._for_notes = (
+            replace(sampling, temperature=min(sampling.temperature * usual / TEMPERATURE, 100))
+            for usual in plan.temperatures
+        )
+        self._for_choices = replace(choice, top_p=1.0)  # a part's rare entries are its sections
         self._order = plan.task.order.tolist()
         self._first_note = int(board.cursor["notes"][0])
         self._first_slots = np.zeros(len(board.parts), int)  # of each part in the first bar
@@ -75,7 +84,10 @@ class Variation:
         """The new notes so far, with their chords."""
         notes = self.board.notes[self._first_note : self.board.cursor["notes"][0]]
         is_later = notes["bar"] > self.plan.task.first
-        return notes[is_later | (notes["slot"] >= self._first_slots[notes["part"]])]
+        notes = notes[is_later | (notes["slot"] >= self._first_slots[notes["part"]])]
+        if self.plan.closing_chord is None:
+            return notes
+        return held_to_the_end(notes, self.plan.task.song, self.plan.task.stop - 1)
 
     @property
     def fingerprint(self) -> bytes:
@@ -144,7 +156,9 @@ class Variation:
             allowed[contents == SILENT] = False
         elif self.plan.rules[self.bar, part] == RESTS:
             return REST
-        if first_slot or self.plan.replaced or self._is_closing_chord(part):
+        if self._is_closing:
+            allowed[contents > SILENT] = False
+        elif first_slot or self.plan.replaced:
             for option in np.flatnonzero(contents > SILENT):
                 notes = self._notes_of(sources[option - FIRST_REPEAT], part)
                 allowed[option] = self._may_repeat(notes, part, opening, first_slot)
@@ -152,13 +166,18 @@ class Variation:
         kinds, kind_of = np.unique(contents, return_inverse=True)
         weights = np.exp(logits - logits[allowed].max()) * allowed
         totals = np.bincount(kind_of, weights)
-        kind = self._draw(np.log(totals + 1e-300), totals > 0, self._choosing)
+        kind = self._draw(np.log(totals + 1e-300), totals > 0, self._for_choices)
         if kinds[kind] == SILENT:
             return REST
-        return self._draw(logits, kind_of == kind, self._choosing)
+        return self._draw(logits, kind_of == kind, self._for_choices)
 
     def _must_play(self, part: int) -> bool:
         rule, content = self.plan.rules[self.bar, part], self.board.content
+        if self._is_closing:  # all who were playing join the last chord
+            was_playing = content[max(self.bar - 1, 0), part] > SILENT
+            has_a_note = (content[self.bar, 1:] > SILENT).any()
+            is_last_chance = part == self._order[-1] and not has_a_note
+            return part == CHORD_PART or was_playing or is_last_chance
         if rule == HAS_COME_IN:
             return not (content[self.plan.task.first : self.bar, part] > SILENT).any()
         if rule == KEEPS_GOING:
@@ -166,17 +185,16 @@ class Variation:
         if rule == FREE and part == self._order[-1]:  # the band does not fall silent
             since = max(self.bar - 1, self.plan.task.first)
             return not (content[since : self.bar + 1, 1:] > SILENT).any()
-        return rule == PLAYS or self._is_closing_chord(part)
+        return rule == PLAYS
 
-    def _is_closing_chord(self, part: int) -> bool:
-        is_last = self.bar == self.plan.task.stop - 1
-        return part == CHORD_PART and is_last and self.plan.closing_chord is not None
+    @property
+    def _is_closing(self) -> bool:
+        """Whether this bar is an ending's last."""
+        return self.plan.closing_chord is not None and self.bar == self.plan.task.stop - 1
 
     def _may_repeat(
         self, notes: np.ndarray, part: int, opening: np.ndarray, first_slot: int
     ) -> bool:
-        if self._is_closing_chord(part):
-            return False
         if not _same(notes[notes["slot"] < first_slot], opening):
             return False
         replaced = self.plan.replaced
@@ -184,28 +202,41 @@ class Variation:
 
     def _write_notes(self, part: int, first_slot: int, output: np.ndarray) -> Steps:
         position, in_chord, last_slot = self._questions["position"], 0, -1
-        for _ in range(1 if self._is_closing_chord(part) else _MOST_IN_A_CELL):
+        sampling = self._for_chords if part == CHORD_PART else self._for_notes
+        for _ in range(_MOST_IN_A_CELL):
             describe_position(self.board, position.blank())
             position.allowed[:first_slot] = False
-            if in_chord == _MOST_IN_A_CHORD:
+            if self._is_closing:
+                position.allowed[first_slot + 1 : END_OF_CELL] = False
+            if in_chord == _MOST_IN_A_CHORD or (in_chord and self._is_closing and self._is_high):
                 position.allowed[last_slot] = False
-            slot = self._answer(position, output)
+            slot = (
+                self._answer(position, output, sampling) if position.allowed.any() else END_OF_CELL
+            )
             if slot == END_OF_CELL:
                 return
             in_chord, last_slot = in_chord + 1 if slot == last_slot else 1, slot
-            add_note(self.board, self._new_note(part, slot, output))
+            add_note(self.board, self._new_note(part, slot, output, sampling))
             output = yield
 
-    def _new_note(self, part: int, slot: int, output: np.ndarray) -> np.void:
+    @property
+    def _is_high(self) -> bool:
+        """Whether the last note leaves less than an octave above it."""
+        return self.board.notes["pitch"][self.board.cursor["last_note"][0]] >= 128 - 12
+
+    def _new_note(self, part: int, slot: int, output: np.ndarray, sampling: Sampling) -> np.void:
         note = np.zeros(1, NOTE)[0]
         note["part"], note["slot"] = part, slot
         question = self._questions["chord" if part == CHORD_PART else "pitch"]
         describe = describe_chord if part == CHORD_PART else describe_pitch
         describe(self.board, slot, question.blank())
-        if self._is_closing_chord(part):
+        if self._is_closing and part == CHORD_PART:
             note["pitch"] = self.plan.closing_chord
             return note
-        note["pitch"] = self._answer(question, output)
+        if self._is_closing and self.board.parts["is_pitched"][part]:
+            lowest = self.board.bars["lowest"][self.bar, slot // SLOTS_PER_SIXTEENTH]
+            question.allowed &= closing_pitches(self.plan.closing_chord or 0, lowest)
+        note["pitch"] = self._answer(question, output, sampling)
 
         touches, exact = note["touch"], note["exact"]
         first, stop = asked_touches(self.board)
@@ -215,15 +246,15 @@ class Variation:
             question = self._questions[TOUCH_HEADS[touch]]
             describe_touch(self.board, note, touch, question.blank())
             question.allowed &= self._feel.allowed[part, touch]
-            touches[touch] = self._answer(question, output)
+            touches[touch] = self._answer(question, output, sampling)
         for touch in range(BASS if part != CHORD_PART else 0):
             exact[touch] = self._feel.exact(part, touch, touches[touch], self._random)
         return note
 
-    def _answer(self, question: Question, output: np.ndarray) -> int:
+    def _answer(self, question: Question, output: np.ndarray, sampling: Sampling) -> int:
         if np.count_nonzero(question.allowed) == 1:
             return int(question.allowed.argmax())
-        return self._draw(question.logits(output), question.allowed, self._sampling)
+        return self._draw(question.logits(output), question.allowed, sampling)
 
     def _draw(self, logits: np.ndarray, allowed: np.ndarray, sampling: Sampling) -> int:
         return int(draw(logits[None], allowed[None], sampling, self._random)[0])

@@ -1,5 +1,6 @@
 """The writer for models of cells: each job becomes a choice of cells, and those become notes."""
 
+import struct
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import fields, replace
@@ -7,21 +8,24 @@ from dataclasses import fields, replace
 import numpy as np
 
 from music_transformer.config import require
-from music_transformer.generation.cells import jobs, players
+from music_transformer.generation.cells import jobs, loops, players
 from music_transformer.generation.cells.heads import Question, new_questions
+from music_transformer.generation.cells.plan import TEMPERATURE
 from music_transformer.generation.cells.planning import Job, plan_of, sheet_bars
 from music_transformer.generation.cells.sampler import sample
-from music_transformer.generation.cells.variation import TEMPERATURE, Repeat, Variation
+from music_transformer.generation.cells.variation import Repeat, Variation
 from music_transformer.generation.directions import Directions
 from music_transformer.generation.runtime import Runtime
 from music_transformer.generation.writer import Length, Request, Writer, Written
-from music_transformer.midi.events import BEND, END_OF_TRACK, MidiFile, is_meta
+from music_transformer.midi.events import BEND, KEY_SIGNATURE, MidiFile
 from music_transformer.midi.expression import GESTURES, Move, copy_expression
 from music_transformer.midi.gap import Gap
 from music_transformer.midi.piece import Part
 from music_transformer.midi.splice import Primer
 from music_transformer.midi.tune import ACCOMPANIMENT, Tune
 from music_transformer.theory.bars import Metre
+from music_transformer.theory.chord_symbols import read_key
+from music_transformer.theory.spelling import Signature
 from music_transformer.tokens.cells.song import CHORD_PART
 
 _FURTHER_TRIES = 3  # to replace a variation that is the same as another
@@ -41,13 +45,20 @@ class CellWriter(Writer):
     def blank_primer(self, request: Request) -> Primer:
         asked = request.directions
         tempo = asked.tempo or players.some_tempo(np.random.default_rng(request.seed))
-        return Primer.blank(tempo, Metre.parse(asked.metre or "4/4"))
+        primer = Primer.blank(tempo, Metre.parse(asked.metre or "4/4"))
+        if asked.key is None:
+            return primer
+        signature = Signature.of(read_key(asked.key))
+        payload = struct.pack("b?", signature.fifths, signature.is_minor)
+        return replace(primer, file=primer.file.with_meta(0, 0, KEY_SIGNATURE, payload))
 
     def continue_(
         self, primer: Primer, length: Length, band: Sequence[Part], request: Request
     ) -> Written:
         if not len(primer.piece) and not band:
             band = players.some_line_up(np.random.default_rng(request.seed))
+        if request.directions.loop and len(primer.piece):
+            primer = loops.without_opening_silence(primer, jobs.bars_of(primer, request.directions))
         job, join, until = jobs.continuation(primer, length, band, request.directions)
         opening = job.sheet.song.notes[:0]
         if request.directions.loop and not len(primer.piece) and job.stop > 1:
@@ -57,7 +68,9 @@ class CellWriter(Writer):
         for notes, repeats in self._write(job, request):
             new = job.sheet.piece(np.concatenate([opening, notes]), until)
             file = _with_expression(primer.with_notes(new, until), job, repeats, join, until)
-            files.append(_ending_at(file, primer, until) if request.directions.loop else file)
+            if request.directions.loop:
+                file = loops.ending_at(file, round(float(primer.piece.tempo.ticks(until))))
+            files.append(file)
         loop = until if request.directions.loop else None
         return Written(files, primer.piece, join, loop, job.sheet.bars)
 
@@ -104,16 +117,6 @@ class CellWriter(Writer):
     def _questions(self) -> dict[str, Question]:
         """New ones for each job, since they hold its state."""
         return new_questions(self.runtime.weights("heads."))
-
-
-def _ending_at(file: MidiFile, primer: Primer, second: float) -> MidiFile:
-    """The file with nothing after a time, so that a player that repeats it leaves no gap."""
-    tick = round(float(primer.piece.tempo.ticks(second)))
-    events = file.events[~is_meta(file.events, END_OF_TRACK)]
-    events["tick"] = np.minimum(events["tick"], tick)
-    return file.with_events(events).with_meta(
-        tick, np.unique(file.events["track"]), END_OF_TRACK, b""
-    )
 
 
 def _on_the_sheet(variation: Variation, bars: np.ndarray) -> tuple[np.ndarray, list[Repeat]]:

@@ -3,7 +3,7 @@
 Training and sampling both put notes on it one at a time, so no feature can see an answer.
 """
 
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -92,6 +92,7 @@ CURSOR = np.dtype(
         ("notes", "i4"),  # on the board
         ("written_parts", "i4"),
         ("key", "i4"),
+        ("chords_are_heard", "?"),
         ("part", "i4"),
         ("bar", "i4"),
         ("previous_part", "i4"),
@@ -136,10 +137,10 @@ class Board(NamedTuple):
     candidates: np.ndarray
     cursor: np.ndarray  # one record
 
-    def copy(self, room: int = 0) -> Self:
+    def copy(self, room: int = 0) -> "Board":
         """An independent board, with room for so many more notes."""
         notes = np.concatenate([self.notes, np.zeros(room, NOTE)])
-        return self._make([notes, *(array.copy() for array in self[1:])])
+        return type(self)(notes, *(array.copy() for array in self[1:]))
 
 
 def new_board(song: CellSong, known: np.ndarray, order: np.ndarray) -> Board:

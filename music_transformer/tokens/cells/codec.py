@@ -44,7 +44,7 @@ def to_song(piece: Piece, grid: Grid, chosen: Sequence[int] | np.ndarray) -> Cel
     parts = np.zeros(len(chosen) + 1, PART)
     parts["instrument"][CHORD_PART] = CHORD_INSTRUMENT
     parts["instrument"][1:] = [_instrument(piece.parts[index]) for index in chosen]
-    parts["is_melody"][1:] = np.equal(chosen, melody_part(piece))
+    parts["is_melody"][1:] = np.asarray(chosen) == melody_part(piece)
 
     numbers = np.zeros(len(piece.parts), np.int64)
     numbers[np.asarray(chosen, np.int64)] = np.arange(1, len(parts))

@@ -8,12 +8,15 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 from music_transformer.storage import cache_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 logger = logging.getLogger(__name__)
+_njit: Any = numba.njit
+_config: Any = numba.config
 
 
 def _folder() -> Path:
@@ -48,15 +51,24 @@ class _Notice(event.Listener):
 event.register("numba:compile", _Notice())
 
 
+class _Cache(FunctionCache):
+    def load_overload(self, signature: object, context: object) -> object:
+        """As Numba's own, but without readying its compiler, which takes a third of a second."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def compiled(function: Function) -> Function:
     """A function that Python calls."""
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(FOLDER)
+    dispatcher = _njit(function, **_OPTIONS)
+    usual, _config.CACHE_DIR = _config.CACHE_DIR, str(FOLDER)
     try:
-        return numba.njit(function, cache=True, **_OPTIONS)
+        dispatcher._cache = _Cache(function)
     finally:
-        numba.config.CACHE_DIR = usual
+        _config.CACHE_DIR = usual
+    return dispatcher
 
 
 def inner(function: Function) -> Function:
     """A function that only compiled ones call, which makes it quicker to compile."""
-    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+    return _njit(function, no_cpython_wrapper=True, **_OPTIONS)

@@ -15,6 +15,7 @@ from music_transformer.tokens.cells.compiling import compiled, inner
 from music_transformer.tokens.cells.features import FIRST_REPEAT, NEW, REST
 from music_transformer.tokens.cells.references import choose_references, find_candidates, track
 from music_transformer.tokens.cells.song import (
+    BASS_FAMILY,
     DRUM_KIT,
     MAX_SIXTEENTHS,
     MAX_SLOTS,
@@ -23,7 +24,7 @@ from music_transformer.tokens.cells.song import (
 )
 
 _KEY_BARS, _KEY_DECAY = 12, 0.8
-_KICKS, _BASS_FAMILY = (35, 36), 4
+_KICKS = 35, 36
 
 
 @compiled
@@ -80,7 +81,7 @@ def _hear_others(board: Board) -> None:
                 cursor.kick[note.slot] |= _KICKS[0] <= note.pitch <= _KICKS[1]
             elif index == cell.edges[note.slot]:
                 cursor.other_onsets[note.slot] += 1
-                cursor.bass_onset[note.slot] |= instrument // 8 == _BASS_FAMILY
+                cursor.bass_onset[note.slot] |= instrument // 8 == BASS_FAMILY
 
 
 @inner

@@ -72,6 +72,7 @@ LABELS = FeatureTable(
     density=DENSITY_CLASSES + 1,
     ending=ENDING_BARS + 1,
     key=KEYS + 1,
+    chords_are_heard=2,
 )
 # Shares from 0 to 1, with the size of each.
 VECTORS = FeatureTable(

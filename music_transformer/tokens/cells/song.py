@@ -22,6 +22,7 @@ SLOT_TICK = SLOT_TICK.ravel()[: MAX_SLOTS + 1]
 MAX_PARTS = 32  # not counting the chords
 CHORD_PART = 0
 DRUM_KIT, CHORD_INSTRUMENT = 128, 129  # after General MIDI's programs
+BASS_FAMILY = 4  # programs come in families of eight
 
 # How a note is played is its touch: four classes, of which a chord has only the last.
 LENGTH, VELOCITY, TIMING, BASS = range(4)
@@ -109,9 +110,11 @@ class CellSong:
         is_pitched = self.parts["instrument"] < FIRST_UNPITCHED_PROGRAM
         return self.notes.compress(is_pitched[self.notes["part"]])
 
-    def with_chords(self) -> Self:
-        """With part 0 recognised afresh from the other parts."""
+    def with_chords(self, heard: np.ndarray | None = None) -> Self:
+        """With part 0 recognised afresh: from the parts for which `heard` is true, or from all."""
         notes, lines = self.pitched_notes(), self.lines
+        if heard is not None:
+            notes = notes.compress(heard[notes["part"]])
         start = lines[notes["bar"]] + SLOT_TICK[notes["slot"]] / TICKS_PER_QUARTER
         end = start + NOMINAL[LENGTH, notes["touch"][:, LENGTH]]
         beat = np.where(self.bars["is_compound"], 1.5, 1.0)
@@ -156,7 +159,7 @@ class CellSong:
         notes = np.bincount(self.notes["part"], minlength=len(instrument))
         total = np.bincount(self.notes["part"], self.notes["pitch"], len(instrument))
         mean_pitch = np.where(notes > 0, total / notes.clip(min=1), 128)
-        is_bass = instrument // 8 == 4
+        is_bass = instrument // 8 == BASS_FAMILY
         group = np.select(
             [instrument == CHORD_INSTRUMENT, instrument == DRUM_KIT, is_bass], [0, 1, 2], 3
         )

@@ -7,8 +7,10 @@ import numpy as np
 from music_transformer.theory.key import Key
 from music_transformer.tokens.cells.board import Board, new_board
 from music_transformer.tokens.cells.features import DENSITY_CLASSES
-from music_transformer.tokens.cells.song import SLOTS_PER_QUARTER, CellSong
+from music_transformer.tokens.cells.song import LENGTH, SLOTS_PER_QUARTER, CellSong
 from music_transformer.tokens.cells.walk import Transcript, walk
+
+_MORE_THAN_A_LINE = 1.5  # notes that sound at once, on average
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Controls:
     novelty: np.ndarray | int = 0  # of each bar: 1 has no new cells, and 5 nothing else
     ending: np.ndarray | int = 0  # of each bar: 1 is the last, 2 the one before it
     density: np.ndarray | int = 0  # of each cell, (bars, parts): see `density_class`
+    # The chords were recognised without the written parts, so those may well depart from them.
+    chords_are_heard: bool = False
 
 
 def density_class(notes: np.ndarray, slots: np.ndarray) -> np.ndarray:
@@ -57,6 +61,7 @@ class CellTask:
         board, controls = new_board(self.song, known, self.order), self.controls
         if controls.key is not None:
             board.cursor["key"] = 1 + controls.key.tonic + 12 * (controls.key.mode == "minor")
+        board.cursor["chords_are_heard"] = controls.chords_are_heard
         board.parts["role"] = controls.role
         board.bars["novelty"], board.bars["ending"] = controls.novelty, controls.ending
         board.density[:] = controls.density
@@ -72,6 +77,14 @@ class CellTask:
     def transcribe(self, transcript: Transcript, limit: int) -> None:
         """Add the steps that write the song's own notes, until there are `limit` in all."""
         walk(self.board(), self.song.notes, self.cells(self.first, self.stop), transcript, limit)
+
+
+def sets_harmony(song: CellSong, fixed: np.ndarray, first: int, stop: int) -> bool:
+    """Whether the `fixed` parts have more than a single line in these bars, to hear chords in."""
+    notes = song.between(first, stop).pitched_notes()
+    notes = notes[fixed[notes["part"]]]
+    quarters = song.bars["slots"][first + np.unique(notes["bar"])].sum() / SLOTS_PER_QUARTER
+    return bool(notes["exact"][:, LENGTH].sum() > _MORE_THAN_A_LINE * quarters)
 
 
 def whole_song(song: CellSong) -> CellTask:

@@ -1,6 +1,6 @@
 """Walking through a real song's cells, as if writing them, to get the steps and their answers."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -143,15 +143,16 @@ def _mark_right_choices(board: Board, notes: np.ndarray, choice: Record) -> None
 @inner
 def _ask_about_note(board: Board, note: Record, transcript: Transcript) -> None:
     used = transcript.used[0]
+    slot: Any = np.int64(note.slot)  # as Python passes it, so that one compilation serves both
     if board.cursor[0].part == CHORD_PART:
         chord = transcript.chord[used.chord]
         used.chord += 1
-        describe_chord(board, np.int64(note.slot), chord)
+        describe_chord(board, slot, chord)
         chord.step, chord.right[note.pitch] = used.steps, True
     else:
         pitch = transcript.pitch[used.pitch]
         used.pitch += 1
-        describe_pitch(board, np.int64(note.slot), pitch)
+        describe_pitch(board, slot, pitch)
         pitch.step, pitch.right[note.pitch] = used.steps, True
 
     first, stop = asked_touches(board)

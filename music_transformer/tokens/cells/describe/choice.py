@@ -82,6 +82,8 @@ def _chord_fit(board: Board, other: int) -> int:
     """The share of a cell's sound that lies in this bar's chords, against that in its own."""
     cursor = board.cursor[0]
     cell, here, there = board.cells[other, cursor.part], board.bars[cursor.bar], board.bars[other]
+    if cursor.part == CHORD_PART:
+        return _fit_with_others(board, other)
     if here.chord[0] == NONE:
         return 0
     sounding = fits_here = fits_there = 0
@@ -96,6 +98,20 @@ def _chord_fit(board: Board, other: int) -> int:
         1 + (8 * (fits_here - fits_there) > sounding) - (8 * (fits_there - fits_here) > sounding)
     )
     return (1 + 8 * fits_here // sounding) * 3 + change
+
+
+@inner
+def _fit_with_others(board: Board, other: int) -> int:
+    """For a bar of chords: the share of the sound here that lies in them, in each half bar."""
+    cursor, there = board.cursor[0], board.bars[other]
+    sixteenths, value = there.slots // SLOTS_PER_SIXTEENTH, 0
+    for half in range(2 * (there.chord[0] != NONE)):
+        sounding = fitting = 0
+        for at in range(half * sixteenths // 2, (half + 1) * sixteenths // 2):
+            sounding += count_classes(cursor.others[at])
+            fitting += count_classes(cursor.others[at] & CHORD_CLASSES[there.chord[at]])
+        value = value * 5 + (1 + max(5 * fitting // (sounding + 1) - 1, 0) if sounding else 0)
+    return value
 
 
 @inner

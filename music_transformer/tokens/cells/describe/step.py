@@ -58,6 +58,7 @@ def _describe_bar(board: Board, step: Record) -> None:
     step.bars_so_far = log_bucket(cursor.bar, 7)
     step.bar_length = bar.slots // SLOTS_PER_SIXTEENTH * 2 + bar.is_compound
     step.tempo, step.novelty, step.ending, step.key = bar.tempo, bar.novelty, bar.ending, cursor.key
+    step.chords_are_heard = cursor.chords_are_heard
 
 
 @inner

@@ -1,0 +1,41 @@
+"""The last bar of an ending: the tonic chord, struck on the downbeat and held."""
+
+import numpy as np
+
+from music_transformer.theory.chords import ROOTS, TONES
+from music_transformer.theory.key import Key
+from music_transformer.tokens.cells.board import NO_PITCH
+from music_transformer.tokens.cells.song import (
+    CHORD_PART,
+    DRUM_KIT,
+    LENGTH,
+    SLOT_TICK,
+    TICKS_PER_QUARTER,
+    TIMING,
+    CellSong,
+)
+
+_PITCHES = np.arange(128)
+
+
+def tonic_chord(key: Key) -> int:
+    return 12 * (key.mode == "minor") + key.tonic
+
+
+def closing_pitches(chord: int, lowest: int) -> np.ndarray:
+    """The pitches that may join the last chord. The first is its root, and stays the `lowest`."""
+    if lowest == NO_PITCH:
+        return ROOTS[chord] == _PITCHES % 12
+    return TONES[chord, _PITCHES % 12] & (lowest <= _PITCHES)
+
+
+def held_to_the_end(notes: np.ndarray, song: CellSong, last_bar: int) -> np.ndarray:
+    """New notes, with those of the last bar lasting through it, and earlier ones making way."""
+    notes, lines = notes.copy(), song.lines
+    start = lines[notes["bar"]] + SLOT_TICK[notes["slot"]] / TICKS_PER_QUARTER
+    start += notes["exact"][:, TIMING]
+    is_held = (song.parts["instrument"][notes["part"]] != DRUM_KIT) & (notes["part"] != CHORD_PART)
+    until_last = np.minimum(notes["exact"][:, LENGTH], lines[last_bar] - start)
+    length = np.where(notes["bar"] == last_bar, lines[last_bar + 1] - start, until_last)
+    notes["exact"][is_held, LENGTH] = length[is_held]
+    return notes
