@@ -2,8 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from importlib import import_module
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -23,11 +22,3 @@ class Tokenizer(ABC):
     @abstractmethod
     def packed_notes(self, columns: Columns) -> Piece:
         """The notes of a packed piece, as far as this scheme keeps them."""
-
-
-def __getattr__(name: str) -> Any:  # OLD NAMES
-    if name == "State":
-        return import_module("music_transformer.tokens.stream").State
-    if name == "Take":
-        return import_module("music_transformer.generation.task").Task
-    raise AttributeError(name)

@@ -2,9 +2,7 @@
 
 from abc import ABC, abstractmethod
 from copy import copy
-from functools import partial
-from importlib import import_module
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -108,11 +106,3 @@ class StreamTokenizer(Tokenizer):
         if array.size and (array.dtype.kind not in "iu" or array.min() < 0 or array.max() > last):
             raise MusicTransformerError(f"token ids must be whole numbers from 0 to {last}")
         return array.astype(np.int64)
-
-    @property
-    def take(self) -> Any:  # OLD NAMES
-        return partial(import_module("music_transformer.generation.plans").continuation, self)
-
-    @property
-    def temperature(self) -> float:  # OLD NAMES
-        return 0.9 if self.config.for_bands else 1.0
