@@ -9,7 +9,7 @@ from music_transformer.render.notation.steady import steady_choices, sums_by
 _SPLITS = np.arange(45, 77)  # the lowest pitch that may be the right hand's
 _MIDDLE, _HAND_SPAN = 59.5, 12
 # What a split costs, for each semitone or note.
-_STRETCH, _BEAT_STRETCH, _WRONG_SIDE, _CROWDING, _IDLE_HAND, _MOVE = 1.0, 0.4, 0.02, 1.0, 0.5, 0.4
+_STRETCH, _BEAT_STRETCH, _WRONG_SIDE, _CROWDING, _MOVE = 1.0, 0.4, 0.02, 1.0, 0.4
 
 
 def is_right_hand(notes: Piece, layout: Layout) -> np.ndarray:
@@ -29,7 +29,6 @@ def is_right_hand(notes: Piece, layout: Layout) -> np.ndarray:
     for in_hand in (is_right, ~is_right):
         costs += _STRETCH * sums_by(beat[chords], _stretch(pitch, in_hand, chords), beats)
         costs += _BEAT_STRETCH * _stretch(pitch, in_hand, beat_starts)
-        costs += _IDLE_HAND * ~np.logical_or.reduceat(in_hand, beat_starts)
     split = _SPLITS[steady_choices(costs, _MOVE * abs(_SPLITS - _SPLITS[:, None]))]
     return notes.pitch >= split[beat]
 
