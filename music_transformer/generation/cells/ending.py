@@ -4,7 +4,7 @@ import numpy as np
 
 from music_transformer.theory.chords import ROOTS, TONES
 from music_transformer.theory.key import Key
-from music_transformer.tokens.cells.board import NO_PITCH
+from music_transformer.tokens.cells.board import Board
 from music_transformer.tokens.cells.song import (
     CHORD_PART,
     DRUM_KIT,
@@ -22,11 +22,13 @@ def tonic_chord(key: Key) -> int:
     return 12 * (key.mode == "minor") + key.tonic
 
 
-def closing_pitches(chord: int, lowest: int) -> np.ndarray:
-    """The pitches that may join the last chord. The first is its root, and stays the `lowest`."""
-    if lowest == NO_PITCH:
+def closing_pitches(chord: int, board: Board, bar: int) -> np.ndarray:
+    """The pitches that may join the last chord. The first is its root, and stays the lowest."""
+    notes = board.notes[: board.cursor["notes"][0]]
+    struck = notes["pitch"][(notes["bar"] == bar) & board.parts["is_pitched"][notes["part"]]]
+    if not len(struck):
         return ROOTS[chord] == _PITCHES % 12
-    return TONES[chord, _PITCHES % 12] & (lowest <= _PITCHES)
+    return TONES[chord, _PITCHES % 12] & (struck.min() <= _PITCHES)
 
 
 def held_to_the_end(notes: np.ndarray, song: CellSong, last_bar: int) -> np.ndarray:

@@ -11,7 +11,7 @@ class Question:
     """One head, and a record for `describe` to fill in. The arrays here are views of it."""
 
     def __init__(self, name: str, weights: Mapping[str, np.ndarray], columns: slice) -> None:
-        head = HEADS[name]
+        self.name, head = name, HEADS[name]
         records = np.zeros(1, head.question)
         self.record, self._bytes = records[0], records.view(np.uint8)
         self.allowed = records["allowed"][0].view(bool)

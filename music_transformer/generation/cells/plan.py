@@ -43,3 +43,11 @@ class Plan:
     replaced: CellSong | None = None  # the song with the notes to be replaced, which do not return
     closing_chord: int | None = None  # the only chord of the last bar
     temperatures: Temperatures = GOING_ON
+
+    @property
+    def replaced_notes(self) -> np.ndarray:
+        """Those that the written cells had."""
+        task = self.task
+        notes = self.replaced.notes if self.replaced else task.song.notes[:0]
+        is_inside = (notes["bar"] >= task.first) & (notes["bar"] < task.stop)
+        return notes[is_inside & task.written[notes["part"]]]

@@ -104,7 +104,8 @@ def _key(job: Job, song: CellSong, first: int, stop: int) -> Key | None:
     if len(lately.pitched_notes()):
         return lately.key()
     chords = [change.chord[0] for change in job.changes if change.chord is not None]
-    return best_key(TONES[chords].sum(axis=0))
+    opening = chords[:1] * (len(chords) // 2)  # progressions tend to begin at home
+    return best_key(TONES[chords + opening].sum(axis=0))
 
 
 def _with_given_chords(

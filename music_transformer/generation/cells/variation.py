@@ -39,7 +39,6 @@ from music_transformer.tokens.cells.song import (
     CHORD_PART,
     LENGTH,
     NOTE,
-    SLOTS_PER_SIXTEENTH,
     VELOCITY,
 )
 
@@ -88,12 +87,6 @@ class Variation:
         if self.plan.closing_chord is None:
             return notes
         return held_to_the_end(notes, self.plan.task.song, self.plan.task.stop - 1)
-
-    @property
-    def fingerprint(self) -> bytes:
-        """The same for two variations whose parts play the same pitches at the same times."""
-        notes = self.notes[self.notes["part"] != CHORD_PART]
-        return np.array([notes[name] for name in ("bar", "part", "slot", "pitch")]).tobytes()
 
     @property
     def repeats(self) -> list[Repeat]:
@@ -234,8 +227,7 @@ class Variation:
             note["pitch"] = self.plan.closing_chord
             return note
         if self._is_closing and self.board.parts["is_pitched"][part]:
-            lowest = self.board.bars["lowest"][self.bar, slot // SLOTS_PER_SIXTEENTH]
-            question.allowed &= closing_pitches(self.plan.closing_chord or 0, lowest)
+            question.allowed &= closing_pitches(self.plan.closing_chord or 0, self.board, self.bar)
         note["pitch"] = self._answer(question, output, sampling)
 
         touches, exact = note["touch"], note["exact"]
@@ -266,6 +258,13 @@ class Variation:
     def _make_room(self, notes: int) -> None:
         if self.board.cursor["notes"][0] + notes > len(self.board.notes):
             self.board = self.board.copy(room=len(self.board.notes) + notes)
+
+
+def fingerprint(notes: np.ndarray) -> bytes:
+    """The same for two sets of notes whose parts play the same pitches at the same times."""
+    notes = notes[notes["part"] != CHORD_PART]
+    columns = np.array([notes[name] for name in ("pitch", "slot", "part", "bar")], np.int64)
+    return columns[:, np.lexsort(columns)].tobytes()
 
 
 def _same(notes: np.ndarray, others: np.ndarray) -> bool:

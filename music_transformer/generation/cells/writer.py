@@ -13,7 +13,7 @@ from music_transformer.generation.cells.heads import Question, new_questions
 from music_transformer.generation.cells.plan import TEMPERATURE
 from music_transformer.generation.cells.planning import Job, plan_of, sheet_bars
 from music_transformer.generation.cells.sampler import sample
-from music_transformer.generation.cells.variation import Repeat, Variation
+from music_transformer.generation.cells.variation import Repeat, Variation, fingerprint
 from music_transformer.generation.directions import Directions
 from music_transformer.generation.runtime import Runtime
 from music_transformer.generation.writer import Length, Request, Writer, Written
@@ -28,7 +28,8 @@ from music_transformer.theory.chord_symbols import read_key
 from music_transformer.theory.spelling import Signature
 from music_transformer.tokens.cells.song import CHORD_PART
 
-_FURTHER_TRIES = 3  # to replace a variation that is the same as another
+# A variation that is empty, or the same as another or as the original, is drawn again, hotter.
+_TRIES, _HOTTER = 6, 1.25
 _SAME_SECOND = 0.1
 
 
@@ -100,18 +101,19 @@ class CellWriter(Writer):
     def _write(self, job: Job, request: Request) -> list[tuple[np.ndarray, list[Repeat]]]:
         """Each variation's notes and repeats, in the sheet's bars."""
         plan, random = plan_of(job), np.random.default_rng(request.seed)
-        variations: dict[bytes, Variation] = {}
-        sampling, drawn = request.sampling, []
-        for _ in range(1 + _FURTHER_TRIES):
-            wanted = request.count - len(variations)
+        seen = {fingerprint(plan.replaced_notes), fingerprint(plan.replaced_notes[:0])}
+        sampling = request.sampling
+        chosen: list[Variation] = []
+        for tries_left in reversed(range(_TRIES if sampling.temperature else 1)):
+            wanted = request.count - len(chosen)
             engine, questions = self.runtime.new_engine(), self._questions()
-            drawn = sample(plan, engine, questions, wanted, sampling, random, request.progress)
-            for variation in drawn:
-                variations.setdefault(variation.fingerprint, variation)
-            if len(variations) == request.count or not sampling.temperature:
+            for each in sample(plan, engine, questions, wanted, sampling, random, request.progress):
+                if fingerprint(each.notes) not in seen or not tries_left:
+                    seen.add(fingerprint(each.notes))
+                    chosen.append(each)
+            if len(chosen) == request.count:
                 break
-            sampling = replace(sampling, temperature=min(sampling.temperature * 1.25, 100))
-        chosen = [*variations.values(), *drawn][: request.count]
+            sampling = replace(sampling, temperature=min(sampling.temperature * _HOTTER, 100))
         return [_on_the_sheet(variation, sheet_bars(job)[0]) for variation in chosen]
 
     def _questions(self) -> dict[str, Question]:

@@ -1,0 +1,89 @@
+"""What the bundled `band` has learnt. An untrained model misses each mark."""
+
+import numpy as np
+import pytest
+from songs import BASS, DRUMS, KEYS, TRIADS, TUNE, played, pop_bytes, pop_notes, song_bytes
+
+from music_transformer import read_midi
+from music_transformer.evaluation.cells.measures import f1
+from music_transformer.midi.channels import NO_BEND, Channels, setting_events
+from music_transformer.midi.events import BEND, MidiFile
+
+SONG = pop_bytes(16)  # a bar lasts two seconds
+
+
+def onsets(piece, since=0):
+    return set(zip((piece.start - since).round(3).tolist(), piece.pitch.tolist(), strict=True))
+
+
+def keeps_the_groove(composer):
+    real = onsets(played(read_midi(SONG), "Bass", 0, 8))
+    results = composer.variations(SONG, 3, bars=4, seed=0)
+    return np.mean([f1(onsets(played(r.piece, "Bass", 32), 32), real) for r in results])
+
+
+def adds_a_bass_on_the_roots(composer):
+    bass = played(composer.add(pop_bytes(8, [DRUMS, KEYS, TUNE]), ["bass"], seed=0).piece, "Bass")
+    roots = np.array([triad[0] for triad in TRIADS])[((bass.start + 0.1) // 2 % 4).astype(int)]
+    return np.mean(bass.pitch % 12 == roots)
+
+
+def follows_given_chords(composer):
+    result = composer.continue_(SONG, bars=4, chords="Eb | Ab", seed=0)
+    new = result.piece[result.is_new].pitched()
+    roots = np.where((new.start + 0.1) // 2 % 2, 8, 3)
+    return np.isin((new.pitch - roots) % 12, (0, 4, 7)).mean()
+
+
+def keeps_to_a_given_key(composer):
+    options = {"key": "E major", "instruments": ["piano", "bass"]}
+    results = composer.variations(None, 3, bars=2, seed=0, **options)
+    pitches = np.concatenate([result.piece.pitch for result in results])
+    return np.isin((pitches - 4) % 12, (0, 2, 4, 5, 7, 9, 11)).mean()
+
+
+def goes_on_after_a_closing_chord(composer):
+    closed = song_bytes(pop_notes(16) + [(KEYS, 64, 8, pitch) for pitch in (48, 64, 67)])
+    result = composer.continue_(closed, bars=4, seed=0)
+    real = onsets(played(read_midi(SONG), "Drums", 0, 8))
+    return f1(onsets(played(result.piece, "Drums", 36), 36), real)
+
+
+@pytest.mark.parametrize(
+    ("measure", "mark"),
+    [
+        (keeps_the_groove, 0.7),
+        (adds_a_bass_on_the_roots, 0.5),
+        (follows_given_chords, 0.7),
+        (keeps_to_a_given_key, 0.85),
+        (goes_on_after_a_closing_chord, 0.7),
+    ],
+)
+def test_band_passes_a_mark_that_an_untrained_model_misses(band, beginner, measure, mark):
+    assert measure(band) > mark > measure(beginner)
+
+
+def test_novelty_and_density_move_the_music_their_way(band):
+    def mean(measure, **directions):
+        results = band.variations(SONG, 3, bars=4, seed=0, **directions)
+        return np.mean([measure(result.piece[result.is_new]) for result in results])
+
+    def like_the_song(new):
+        return f1(onsets(new, 32), onsets(read_midi(SONG).before(8)))
+
+    assert mean(like_the_song, novelty=0) > mean(like_the_song, novelty=1) + 0.15
+    assert mean(len, density=2) > 1.5 * mean(len, density=0.5)
+
+
+def test_a_repeated_bar_brings_its_bends(band):
+    file = MidiFile.from_bytes(pop_bytes(8, [BASS]))
+    [part] = read_midi(file.to_bytes()).parts
+    lines = np.arange(8) * 1920
+    bends = [
+        setting_events(lines + offset, part.track, part.channel, BEND, value)
+        for offset, value in ((600, 9000), (900, NO_BEND))
+    ]
+    result = band.continue_(file.with_added(*bends).to_bytes(), bars=1, novelty=0, seed=0)
+    channels = Channels(MidiFile.from_bytes(result.data))
+    values = channels.value_at(BEND, part.address, 8 * 1920 + np.array([0, 700, 1000]))
+    assert values.tolist() == [NO_BEND, 9000, NO_BEND]
