@@ -26,6 +26,7 @@ from music_transformer.midi.writing import add_notes
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 _ROOT = Path(__file__).parents[1]
 _TRIES = 5
+_TEXT = 0x01  # a type of meta event
 _PATIENCE_MS = 180_000
 _TRIADS = [(57, 60, 64), (53, 57, 60), (55, 60, 64), (55, 59, 62)]  # Am F C G
 _EXTRA_PARTS = "marimba,harp,flute,oboe,trumpet,organ,vibraphone,violin,cello,clarinet"
@@ -204,8 +205,9 @@ def measure(tab: Page, song: bytes) -> None:
     _drawing(tab, "first", song)
     _composing(tab, 1, seed=100)  # the model is loaded, and on its first use compiled
     print("| Milliseconds | Median | Worst |\n|---|--:|--:|")
-    # Each upload has another title, or the server would know it from before.
-    copies = [MidiFile.from_bytes(song).named(0, b"%d" % n).to_bytes() for n in range(_TRIES)]
+    # Each upload has another text event, or the server would know it from before.
+    file = MidiFile.from_bytes(song)
+    copies = [file.with_meta(0, 0, _TEXT, b"%d" % n).to_bytes() for n in range(_TRIES)]
     _row("From a drop until drawn", [_drawing(tab, f"{n}", copy) for n, copy in enumerate(copies)])
     count = int(re.findall(r"(\d+) bars", tab.locator("#facts").inner_text())[0])
     bars = np.linspace(5, count - 12, _TRIES).astype(int).tolist()

@@ -96,6 +96,9 @@ class Studio:
                     is_wanted = job.is_active and song.step.version == version
                     require(is_wanted, "the song was changed meanwhile: compose again")
                     song.step.offer = offer
+                    if version and task.task != "continue":  # a loop that is rewritten stays one
+                        for variation in offer.variations:
+                            variation.loop = version.loop
                 job.progress, job.state = 1, "done"
 
         self.composing.submit(job, partial(tasks.compose, data, task), save)

@@ -1,5 +1,6 @@
 """The slow work, which a worker does: composing, and making a download."""
 
+import re
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -11,6 +12,7 @@ from music_transformer.checkpoint import FILE, bundled_names
 from music_transformer.composer import AUTO, Composer
 from music_transformer.composition import Composition
 from music_transformer.config import require
+from music_transformer.errors import MusicTransformerError
 from music_transformer.midi.gap import Gap
 from music_transformer.midi.reading import read_midi
 from music_transformer.studio.store import Offer, Version, version_id
@@ -109,7 +111,10 @@ def warm_up(progress: Progress) -> None:
 
 def compose(data: bytes | None, task: Task, progress: Progress) -> tuple[Offer, list[bytes]]:
     """Variations of a MIDI file, or of nothing, and the file of each."""
-    results = _compositions(data, task, progress)
+    try:
+        results = _compositions(data, task, progress)
+    except MusicTransformerError as error:
+        raise MusicTransformerError(_without_flags(str(error))) from error
     offer = Offer(
         label=task.label(has_music=data is not None),
         task=task.given(),
@@ -145,6 +150,12 @@ def _compositions(data: bytes | None, task: Task, progress: Progress) -> list[Co
         )
     gap = Gap.open(data, *task.infill, task.track)
     return composer.rewrite(gap.only(()) if task.task == "add" else gap, count, **options)
+
+
+def _without_flags(message: str) -> str:
+    """Some of the package's messages name an option of a command, which is no help on a page."""
+    message = re.sub(r" with --[a-z-]+", "", message)
+    return re.sub(r": [^:]* --[a-z].*", "", message)  # advice that is only a command
 
 
 def _version(result: Composition) -> Version:

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from music_transformer.midi.piece import Piece
 from music_transformer.midi.reading import Reading, read_source
 from music_transformer.render.colours import instrument_colour
 from music_transformer.render.ruler import timed_chords
-from music_transformer.theory.bars import find_bars
+from music_transformer.theory.bars import Bars, find_bars
 from music_transformer.theory.facts import describe
 
 _USUAL_BEND_RANGE = 2  # semitones
@@ -36,10 +37,15 @@ def view(data: bytes) -> bytes:
         }
     facts |= {
         "lines": [] if bars is None else bars.seconds.round(4).tolist(),
-        "changes": [] if bars is None else timed_chords(piece, bars),
+        "changes": [] if bars is None else _changes(piece, bars),
         "melody": None if melody is None else melody + 1,
     }
     return json.dumps(facts, separators=(",", ":")).encode()
+
+
+def _changes(piece: Piece, bars: Bars) -> list[tuple[float, str]]:
+    """The second and the name of each chord that is not the one before."""
+    return [next(same) for _, same in groupby(timed_chords(piece, bars), lambda chord: chord[1])]
 
 
 def _keys(piece: Piece) -> list[str]:

@@ -3,6 +3,7 @@
 import { $ } from "./dom.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const REPEATING = /^(Arrow|[-+=zy]$)/i; // the keys that may be held down
 const TYPED_IN = "select, input:not([type=radio], [type=checkbox])";
 const HAS_OWN_KEYS = "button, summary, input"; // Space, Enter and the arrows
 
@@ -46,7 +47,7 @@ export function listenToKeys(session, timeline) {
     const action = event.key && actionOf(event); // filling in a form sends events with no key
     if (!action) return;
     event.preventDefault();
-    action();
+    if (!event.repeat || REPEATING.test(event.key)) action();
   });
 
   // After a click with a pointer, Space plays, as in a sequencer, and does not click again.

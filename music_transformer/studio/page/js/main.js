@@ -151,16 +151,16 @@ on(timeline, "select", () => {
   panel.showSelection();
   if ($("repeat").ariaPressed === "true") player.load(session.music, loop());
 });
-on($("span"), "change", () => {
+on($("span"), "change", ({ target }) => {
   try {
     const span = panel.typedSpan();
-    if (!span) return;
     say("");
+    if (!span) return timeline.select(null);
     timeline.select({ ...span, keys: timeline.selection?.keys ?? null });
     timeline.reveal(span.start, span.stop);
     if (!player.isPlaying) player.seek(span.start);
   } catch (error) {
-    complain(error);
+    if (target.name === "to") complain(error); // after "from", the other end is still to come
   }
 });
 onClick("clear", () => timeline.select(null));
@@ -169,8 +169,8 @@ onClick("zoom-out", () => timeline.zoomBy(1 / 1.5));
 onClick("fit", () => timeline.zoomBy(0));
 on($("panel"), "submit", (event) => {
   event.preventDefault();
-  session.compose(() => panel.read());
   $("scroller").focus();
+  session.compose(() => panel.read());
 });
 onClick("cancel", () => {
   downloads.cancel();

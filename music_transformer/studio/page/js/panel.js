@@ -20,6 +20,7 @@ export class Panel {
   #fields = this.#form.elements;
   #unit = "bars";
   #lastTask = null;
+  #lastSong = null;
   #instruments = { start: USUAL_BAND, add: "bass" }; // as they were left, for each task
 
   constructor(session, timeline) {
@@ -62,9 +63,10 @@ export class Panel {
       pitched.find((part) => part.number === original.melody) ??
       pitched[0]
     )?.key;
+    if (original !== this.#lastSong) cut.checked = false; // or it would drop what was just kept
+    this.#lastSong = original;
     if (isNewSong) {
       task.value = "continue";
-      cut.checked = false;
       this.#fields.chords.value = this.#fields.key.value = "";
     }
     this.showSelection();
@@ -74,7 +76,7 @@ export class Panel {
     const { selection, music } = this.timeline;
     const texts = selection ? music.ruler.texts(selection) : ["", ""];
     ["from", "to"].forEach((name, index) => {
-      this.#fields[name].value = texts[index];
+      if (this.#fields[name].value !== texts[index]) this.#fields[name].value = texts[index];
       $(`${name}-label`).textContent = music?.ruler.inputLabels[index] ?? "";
     });
     this.update();
@@ -86,10 +88,12 @@ export class Panel {
     if (this.timeline.selection && !hasUse) this.#fields.task.value = "rewrite";
   }
 
-  /** The span in the fields "from" and "to", or null while one of them is empty. */
+  /** The span in the fields "from" and "to", or null if both are empty. */
   typedSpan() {
     const texts = [this.#fields.from.value, this.#fields.to.value];
-    return texts.every((text) => text.trim()) ? this.timeline.music.ruler.read(texts) : null;
+    const given = texts.filter((text) => text.trim());
+    if (given.length === 1) throw new Error("Give both ends of the selection");
+    return given.length ? this.timeline.music.ruler.read(texts) : null;
   }
 
   useSeed(seed) {
@@ -107,7 +111,8 @@ export class Panel {
     }
     const unit = this.session.original?.ruler.unit ?? "bars";
     if (unit !== this.#unit) fields.duration.value = USUAL_LENGTH[unit];
-    $("duration-label").textContent = `Length in ${(this.#unit = unit)}`;
+    this.#unit = unit;
+    $("duration-label").textContent = `Length in ${unit}`;
 
     for (const group of this.#form.querySelectorAll("[data-tasks]")) {
       group.hidden = !group.dataset.tasks.split(" ").includes(task);
@@ -136,13 +141,10 @@ export class Panel {
       if (!length) throw new Error(`Give the length in ${this.#unit}`);
       request[this.#unit] =
         this.#unit === "bars" ? this.#number("duration", "length") : readTime(length);
-      Object.assign(request, { ending: task === "end", loop: task === "loop" });
+      const close = task === "start" ? this.#fields.close.value : task;
+      Object.assign(request, { ending: close === "end", loop: close === "loop" });
     }
-    if (task === "start")
-      Object.assign(request, {
-        ending: this.#fields.close.value === "end",
-        loop: this.#fields.close.value === "loop",
-      });
+
     return { ...request, ...this.#where() };
   }
 

@@ -161,7 +161,7 @@ export class Roll {
         ? Math.min(0.08 * zoom, 6)
         : (end[note] - start[note]) * zoom - 1;
       const y = Math.round((rowOf.get(pitch[note]) + 0.5) * row - thickness / 2);
-      pen.globalAlpha = 0.5 + velocity[note] / 254;
+      pen.globalAlpha = 0.6 + (0.4 * velocity[note]) / 127;
       pen.fillRect(start[note] * zoom, y, Math.max(length, 1.5), Math.round(thickness));
     }
     return tile;
@@ -203,16 +203,16 @@ export class Roll {
       pen.fillStyle = theme.muted;
       pen.fillText(label, Math.round(second * zoom) + 5, NUMBERS_HEIGHT / 2 + 1);
     }
-    this.#paintChords(pen, music.changes, left, width, zoom);
+    this.#paintChords(pen, music, left, width, zoom);
   }
 
   /** Each has its name if that fits before the next, and otherwise a tick. */
-  #paintChords(pen, changes, left, width, zoom) {
+  #paintChords(pen, { changes, ruler }, left, width, zoom) {
     const y = (NUMBERS_HEIGHT + RULER_HEIGHT) / 2;
     pen.font = `600 11px ${this.#theme.font}`;
     changes.forEach(([second, name], index) => {
-      const x = Math.round(second * zoom),
-        next = (changes[index + 1]?.[0] ?? Infinity) * zoom;
+      const x = Math.max(Math.round(second * zoom), left); // one that began out of view is named too
+      const next = (changes[index + 1]?.[0] ?? ruler.end) * zoom;
       if (next < left || x > left + width) return;
       const fits = x + pen.measureText(name).width + 4 <= next;
       pen.fillStyle = fits ? this.#theme.text : this.#theme.line;

@@ -92,6 +92,7 @@ class Bars extends Ruler {
       if (/^\s*\d+\s*$/.test(text) && text >= 1 && text <= this.cells) return text - 1;
       throw new Error(`"${text}" is not one of the song's bars, which are 1 to ${this.cells}`);
     });
+    if (last < first) throw new Error("The last bar comes before the first");
     return this.span(first, last);
   }
 
@@ -134,9 +135,10 @@ class Seconds extends Ruler {
   }
 
   read(texts) {
-    const [start, stop] = texts.map(readTime).sort((one, other) => one - other);
+    const [start, stop] = texts.map(readTime);
+    if (stop <= start) throw new Error("The selection must end after it starts");
     if (stop > this.end) throw new Error(`The song ends at ${clockTime(this.end, 1)}`);
-    return { start, stop: Math.max(stop, start + 0.5) };
+    return { start, stop };
   }
 
   inside({ start, stop }) {

@@ -202,7 +202,7 @@ export class Session extends EventTarget {
     if (!shown && !song?.version && variations.length) shown = 1;
     const versions = [song?.version, shown ? variations[shown - 1] : song?.version];
     const [original, music] = await Promise.all(versions.map((each) => this.#view(song, each)));
-    if (music !== this.music) cause ??= "version";
+    if (music !== this.music || original !== this.original) cause ??= "version";
     Object.assign(this, { song, shown, original, music });
     this.dispatchEvent(new CustomEvent("change", { detail: { cause } }));
 

@@ -2,11 +2,12 @@
 
 import { $, element } from "./dom.js";
 import { clamp, firstFrom } from "./numbers.js";
+import { Overview } from "./overview.js";
 import { RULER_HEIGHT, Roll } from "./roll.js";
 
 const LEAST_LANE = 46,
   TALL_LANE = 320; // pixels
-const OPENING_BAR = 56,
+const OPENING_BAR = 46,
   OPENING_SECOND = 24,
   MOST_ZOOM = 600; // pixels a bar, and a second
 const END_ROOM = 24,
@@ -24,6 +25,9 @@ export class Timeline extends EventTarget {
   #drag = null;
   #scroller = $("scroller");
   #roll = new Roll($("roll"));
+  #overview = new Overview((share) => {
+    this.#scroller.scrollLeft = share * this.music.ruler.end * this.zoom - this.#width / 2;
+  });
   #frame = 0;
   #playhead = 0;
 
@@ -88,27 +92,26 @@ export class Timeline extends EventTarget {
     if (!this.music) return;
     const room = this.#scroller.clientHeight - RULER_HEIGHT;
     const tall = this.lanes.filter(({ part }) => this.#sets.tall.has(part.key));
-    const share = Math.floor(
-      (room - tall.length * TALL_LANE) / (this.lanes.length - tall.length || 1),
+    const others = this.lanes.length - tall.length;
+    const enlarged = Math.max(
+      Math.floor((room - others * LEAST_LANE) / (tall.length || 1)),
+      TALL_LANE,
     );
-    const usual = Math.max(share, LEAST_LANE);
+    const usual = Math.max(Math.floor((room - tall.length * enlarged) / others), LEAST_LANE);
     let top = 0;
     for (const lane of this.lanes) {
-      lane.height = tall.includes(lane)
-        ? Math.max(
-            TALL_LANE,
-            tall.length === this.lanes.length ? Math.floor(room / tall.length) : 0,
-          )
-        : usual;
+      lane.height = tall.includes(lane) ? enlarged : usual;
       lane.top = top;
       lane.bottom = top += lane.height;
       lane.row.style.height = `${lane.height}px`;
     }
-    for (const lane of this.lanes)
+    for (const lane of this.lanes) {
       lane.colour = getComputedStyle(lane.row.firstChild).borderLeftColor;
+    }
     $("sheet").style.width = `${this.#headWidth + this.music.ruler.end * this.zoom + END_ROOM}px`;
     $("stage").style.width = `${this.#width}px`;
     this.#roll.forget();
+    this.#overview.paint(this.lanes, this.music.ruler.end);
     this.#paintSoon();
   }
 
@@ -143,8 +146,10 @@ export class Timeline extends EventTarget {
   }
 
   select(selection, corners = null) {
+    const isSame = JSON.stringify(selection) === JSON.stringify(this.selection);
     this.selection = selection;
     this.#corners = corners;
+    if (isSame && this.#drag) return;
     this.#paintSoon();
     this.dispatchEvent(new Event("select"));
   }
@@ -320,6 +325,8 @@ export class Timeline extends EventTarget {
       const { scrollLeft: left, scrollTop: top, clientHeight: height } = this.#scroller;
       const port = { left, top, height, width: this.#width };
       this.#roll.paint({ music, lanes, zoom, selection, isHeard, fresh: this.#fresh, ...port });
+      const length = music.ruler.end * zoom;
+      this.#overview.showWindow(left / length, Math.min(port.width / length, 1));
       this.movePlayhead(this.#playhead, false);
     });
   }

@@ -6,12 +6,12 @@ const AHEAD = 1; // seconds of notes that are on the audio clock
 const DELAY = 0.05; // from a command to its sound
 const TAIL = 1; // of silence, after which playing stops
 const TICK_MS = 100;
-const LEVEL = 1.2,
-  REVERB_LEVEL = 0.22,
+const SOLO_LEVEL = 3.2; // for one part; a band is turned down
+const REVERB_LEVEL = 0.22,
   REVERB_SECONDS = 1.4;
 
 /** A little room and a limiter. Gives the node to play into. */
-export function masterOf(context) {
+function masterOf(context) {
   const { sampleRate } = context;
   const length = Math.round(REVERB_SECONDS * sampleRate);
   const room = new AudioBuffer({ numberOfChannels: 2, length, sampleRate });
@@ -23,7 +23,7 @@ export function masterOf(context) {
       frames[frame] = smoothed * 0.001 ** (frame / length);
     }
   }
-  const input = new GainNode(context, { gain: LEVEL });
+  const input = new GainNode(context);
   const limiter = new DynamicsCompressorNode(context, { threshold: -6, knee: 4, ratio: 20 });
   const send = new GainNode(context, { gain: REVERB_LEVEL });
   input.connect(limiter).connect(context.destination);
@@ -90,6 +90,7 @@ export class Player extends EventTarget {
     }
     if (!this.isPlaying || this.#mix) return; // it was stopped meanwhile
     if (this.#origin.second >= this.#music.seconds) this.#origin.second = 0;
+    this.#master.gain.value = SOLO_LEVEL / Math.sqrt(this.#music.parts.length);
     this.#start(this.#context.currentTime + DELAY);
   }
 
