@@ -82,7 +82,7 @@ def _compose(
             sounding.remove(token - OFF)
             yield Note(time, token - OFF, 0)
         elif token >= VELOCITY:
-            velocity = int(codec.to_velocity(token - VELOCITY))
+            velocity = int(codec.to_velocity(np.array(token - VELOCITY)))
         elif steps is not None:
             steps += int(codec.STEPS[token])
             time = start + steps / STEPS_PER_SECOND

@@ -3,6 +3,8 @@
 For the same notes they are those of `codec.encode`, which needs a whole piece at once.
 """
 
+import numpy as np
+
 from music_transformer.live.events import Note
 from music_transformer.tokens.performance import codec
 from music_transformer.tokens.performance.codec import LONGEST_SHIFT, OFF, SHIFT, VELOCITY
@@ -36,7 +38,7 @@ class Transcriber:
             return self._release(note.pitch, step)
 
         tokens = self._release(note.pitch, step) + self._shifts(step)
-        level = int(codec.to_level(note.velocity))
+        level = int(codec.to_level(np.array(note.velocity)))
         if level != self._level:
             tokens.append(VELOCITY + level)
         if step == self._last_onset + _LONGEST_WAIT:

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from making import ROOT, untrained
@@ -153,6 +155,13 @@ def test_the_bundled_piano_remembers_an_earlier_phrase():
             pitches += [note.pitch for note in answer if note.velocity and note.time > 8]
         shares.append(np.isin(np.mod(pitches, 12), [0, 2, 4, 7, 9]).mean())
     assert shares[0] > shares[1] + 0.2
+
+
+def test_the_example_in_the_docs_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs" / "live.md").read_text("utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    assert set(read_midi("out.mid").track) == {0, 1}
 
 
 @pytest.mark.parametrize(
