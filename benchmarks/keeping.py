@@ -106,6 +106,23 @@ def trials_of_a_melody(short: Path, song: Song, piece: Piece) -> Iterator[Trial]
         yield Trial("instruments", opening, [*accompany, "--instruments", "cello,drums"])
 
 
+def lost_in_a_loop(song: Song, result: Song) -> list[Event]:
+    """A loop is cut to its music, so events from the silence around that move to its two ends.
+
+    A pickup that is left over gets a time signature of its own, in place of the opening one.
+    """
+    middle = len(song.note_ons) // 2
+    silence = song.note_ons[middle].tick - result.note_ons[middle].tick
+    end = max(event.tick for event in result.events)
+
+    def moved(event: Event, by: int) -> Event:
+        return event._replace(tick=min(max(event.tick - by, 1), end))  # ticks 0 and 1 set it up
+
+    expected = Counter(moved(event, silence) for event in song.events.elements())
+    missing = expected - Counter(moved(event, 0) for event in result.events.elements())
+    return [e for e in missing.elements() if not (silence and e.is_metre and e.tick == 1)]
+
+
 def lost_events(trial: Trial, result: Song) -> list[Event]:
     """Those that the result lacks, less what the trial was asked to remove."""
     song, (start, stop) = trial.song, trial.span
@@ -117,14 +134,9 @@ def lost_events(trial: Trial, result: Song) -> list[Event]:
     def is_replaced(event: Event) -> bool:
         return is_in_span(event) and event.is_note_on and trial.track in (None, event.track)
 
-    expected = song.events
-    if trial.mode == "loop":  # events after its end are brought forward to it
-        end = max(event.tick for event in result.events)
-        expected = Counter(e._replace(tick=min(e.tick, end)) for e in expected.elements())
-
     lost = []
-    spare_note_offs = Counter(event.key for event in song.events.elements() if is_replaced(event))
-    for event in (expected - result.events).elements():
+    spare_note_offs = Counter(event.key for event in song.note_ons if is_replaced(event))
+    for event in (song.events - result.events).elements():
         goes_with_the_notes = is_in_span(event) and event.is_pedal_or_bend
         if event.tick > cut_tick or is_replaced(event) or goes_with_the_notes:
             continue
@@ -137,22 +149,23 @@ def lost_events(trial: Trial, result: Song) -> list[Event]:
 
 def faults(trial: Trial, result: Song) -> Iterator[str]:
     song = trial.song
-    if lost := lost_events(trial, result):
+    is_loop = trial.mode == "loop"
+    if lost := lost_in_a_loop(song, result) if is_loop else lost_events(trial, result):
         yield f"lost {len(lost)} events, such as {lost[0]}"
-    kept_notes = (event for event in song.events & result.events if event.is_note_on)
-    last = max(kept_notes, key=lambda event: event.tick, default=None)
-    is_before_cut = last is not None and song.second(last) < trial.cut
-    if last and is_before_cut and abs(song.second(last) - result.second(last)) > TOLERANCE:
+    if is_loop:  # its first notes may have been played before the bar line that it starts on
+        later_half = slice(len(song.note_ons) // 2, len(song.note_ons))
+        old_notes, new_notes = song.note_ons[later_half], result.note_ons[later_half]
+        lateness = song.length_of(old_notes) - result.length_of(new_notes)
+    else:
+        kept = [e for e in song.note_ons if e in result.events and e.tick < song.tick(trial.cut)]
+        lateness = song.second(kept[-1]) - result.second(kept[-1]) if kept else 0
+    if abs(lateness) > TOLERANCE:
         yield "the song's notes have moved in time"
 
-    # A rewritten bar may come out as it was, so all notes in a span count as new.
-    start, stop = trial.span
-    notes = [event for event in result.events if event.is_note_on]
-    was_written = (
-        event not in song.events or start <= (at := result.second(event)) < stop or at >= trial.cut
-        for event in reversed(notes)
-    )
-    if not any(was_written):
+    # A rewritten bar may come out as it was, so it is enough that notes stand where old ones went.
+    start, stop, cut = (result.tick(second) for second in (*trial.span, trial.cut))
+    stand_in = any(start <= e.tick < stop or e.tick >= cut for e in result.note_ons)
+    if not stand_in and len(result.note_ons) <= len(song.note_ons):
         yield "no new note"
 
 
@@ -194,6 +207,8 @@ def check(paths: list[Path], files: int, modes: list[str], folder: Path) -> Coun
             counts[f"files not read by {reader}"] += 1
             continue
         counts["files"] += 1
+        if counts["files"] % 25 == 0:
+            print(f"file {counts['files']} of {files}", file=sys.stderr, flush=True)
         for trial in planned:
             if trial.mode in modes or not modes:
                 verdict, reason = outcome(trial, folder / "out.mid")

@@ -33,6 +33,10 @@ class Event(NamedTuple):
         return self.data.startswith(b"\xff\x51\x03") and any(self.data[3:])
 
     @property
+    def is_metre(self) -> bool:
+        return self.data.startswith(b"\xff\x58")
+
+    @property
     def key(self) -> tuple[int, int, int]:
         """A note's track, channel and number."""
         return self.track, self.data[0] & 0xF, self.data[1]
@@ -46,6 +50,8 @@ class Song:
         self.events: Counter[Event] = Counter()
         for number, chunk in enumerate(_track_chunks(data)):
             self.events.update(_events_of(number, chunk))
+        note_ons = (event for event in self.events.elements() if event.is_note_on)
+        self.note_ons = sorted(note_ons, key=lambda event: event.tick)
         ticks_per_quarter = int.from_bytes(data[12:_HEADER_BYTES])
         tempos = {0: 500_000} | {
             e.tick: int.from_bytes(e.data[3:]) for e in self.events if e.is_tempo
@@ -56,6 +62,10 @@ class Song:
 
     def second(self, event: Event) -> float:
         return float(np.interp(event.tick, self._ticks, self._seconds))
+
+    def length_of(self, events: list[Event]) -> float:
+        """The seconds from the first to the last."""
+        return self.second(events[-1]) - self.second(events[0])
 
     def tick(self, second: float) -> float:
         """Negative for a time before the file begins."""

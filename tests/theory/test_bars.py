@@ -182,6 +182,13 @@ def test_forced_bars_cover_any_notes(given):
         assert bars.starts[-1] > bars.clock.quarters(piece.duration) - 0.11
 
 
+def test_a_huge_piece_is_not_put_into_bars(monkeypatch):
+    monkeypatch.setattr("music_transformer.theory.bars.finding.MOST_NOTES", 100)
+    assert find_bars(saved(band())) is None
+    with pytest.raises(MusicTransformerError, match="over 100 notes"):
+        forced_bars(saved(band()))
+
+
 def test_no_notes_have_one_bar_if_forced():
     nothing = Piece.of([], [], [])
     bars = forced_bars(nothing, "3/4", 90)

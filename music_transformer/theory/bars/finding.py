@@ -22,6 +22,7 @@ from music_transformer.theory.bars.lines import SLACK, Bars, last_quarter, usual
 from music_transformer.theory.bars.metre import SAME_TEMPO, Metre, check_tempo
 
 COMMON_TIME = Metre(4, 4)
+MOST_NOTES = 500_000  # bounds the memory, here and in the models that need bars
 
 
 def find_bars(piece: Piece, metre: str | None = None, tempo: float | None = None) -> Bars | None:
@@ -31,7 +32,7 @@ def find_bars(piece: Piece, metre: str | None = None, tempo: float | None = None
     """
     if metre is not None or tempo is not None:
         return forced_bars(piece, metre, tempo)
-    if not len(piece):
+    if not 0 < len(piece) <= MOST_NOTES:
         return None
     if (bars := file_bars(piece)) is not None:
         return bars
@@ -41,6 +42,7 @@ def find_bars(piece: Piece, metre: str | None = None, tempo: float | None = None
 
 def forced_bars(piece: Piece, metre: str | None = None, tempo: float | None = None) -> Bars:
     """As `find_bars`, but with the best guess for freely played music too."""
+    require(len(piece) <= MOST_NOTES, f"too long to be read in bars: over {MOST_NOTES:,} notes")
     given_metre = None if metre is None else Metre.parse(metre)
     if tempo is not None:
         check_tempo(tempo)
