@@ -7,7 +7,7 @@ import pytest
 import torch
 from songs import KEYS, TUNE, pop_bytes
 
-from music_transformer.generation.cells import heads, writer
+from music_transformer.generation.cells import heads, planning, writer
 from music_transformer.tokens.cells.features import HEADS
 from music_transformer.tokens.cells.task import CellTask
 from music_transformer.tokens.cells.walk import Transcript, step_inputs
@@ -28,6 +28,7 @@ def sampled(composer, monkeypatch, job):
         logits[question.name].append(real_logits(question, output))
         return logits[question.name][-1]
 
+    monkeypatch.setattr(planning, "FITTING_IN", planning.GOING_ON)  # with no emphasis on harmony
     monkeypatch.setattr(writer, "sample", sample)
     monkeypatch.setattr(heads.Question, "logits", recorded)
     job(composer)

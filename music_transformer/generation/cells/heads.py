@@ -6,11 +6,20 @@ import numpy as np
 
 from music_transformer.tokens.cells.features import HEADS, fields, first_rows
 
+# The features that say how an option suits the chord and the other parts.
+_HARMONY = {
+    "choice": ("chord_fit", "clashes"),
+    "pitch": ("others_now", "chord_degree", "key_degree"),
+    "chord": ("fit_of_beat", "fit_of_half_bar"),
+}
+
 
 class Question:
     """One head, and a record for `describe` to fill in. The arrays here are views of it."""
 
-    def __init__(self, name: str, weights: Mapping[str, np.ndarray], columns: slice) -> None:
+    def __init__(
+        self, name: str, weights: Mapping[str, np.ndarray], columns: slice, harmony: float
+    ) -> None:
         self.name, head = name, HEADS[name]
         records = np.zeros(1, head.question)
         self.record, self._bytes = records[0], records.view(np.uint8)
@@ -21,6 +30,8 @@ class Question:
         self._columns, self._options = columns, head.options
         self._told_rows = first_rows(head.told)
         self._scored_rows = head.options + first_rows(head.scored)[:, None]
+        is_harmony = np.isin(list(head.scored.sizes), _HARMONY.get(name, ()))
+        self._emphasis = np.where(is_harmony, harmony, 1).astype(np.float32)
         self._embeddings, self._matrix, self._bias = (
             np.asarray(weights[f"heads.{name}.{array}"], np.float32)
             for array in ("told.weight", "output.weight", "output.bias")
@@ -36,14 +47,17 @@ class Question:
         told = self._embeddings.take(self._told + self._told_rows, axis=0).sum(axis=0)
         hidden = np.maximum(step_output[self._columns] + told, 0)
         outputs = self._matrix @ hidden + self._bias
-        scores = outputs.take(self._scored + self._scored_rows).sum(axis=0)
+        scores = self._emphasis @ outputs.take(self._scored + self._scored_rows)
         return outputs[: self._options] + scores
 
 
-def new_questions(weights: Mapping[str, np.ndarray]) -> dict[str, Question]:
-    """One for each head. A step's output holds the heads' columns in this order."""
+def new_questions(weights: Mapping[str, np.ndarray], harmony: float = 1) -> dict[str, Question]:
+    """One for each head, with the scores of its features of harmony multiplied by `harmony`.
+
+    A step's output holds the heads' columns in this order.
+    """
     questions, first = {}, 0
     for name, head in HEADS.items():
-        questions[name] = Question(name, weights, slice(first, first + head.width))
+        questions[name] = Question(name, weights, slice(first, first + head.width), harmony)
         first += head.width
     return questions

@@ -113,6 +113,9 @@ def rewriting(
 
     first, first_slot = sheet.place_of(gap.start) if gap.start else (0, 0)
     last, last_slot = sheet.place_of(gap.stop)
+    opening = int(sheet.song.notes["bar"][0])
+    if first < opening < last and not chosen:  # new parts begin with the song
+        first, first_slot = opening, 0
     stop = max(last + (last_slot > 0), first + 1)
     plays = sheet.song.counts()[first:stop] > 0
 

@@ -1,11 +1,12 @@
 """A plan: the cells to write, and the rules that they keep to."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from music_transformer.tokens.cells.song import CellSong
+from music_transformer.tokens.cells.song import CHORD_PART, CellSong
 from music_transformer.tokens.cells.task import CellTask
 
 # What a cell may do.
@@ -17,17 +18,21 @@ KEEPS_GOING = 4  # it plays, unless its part played in the bar before
 TEMPERATURE = 0.8  # the default
 
 
-class Temperatures(NamedTuple):
-    """Of each kind of question, at the default temperature. Another one scales them all."""
+class Manner(NamedTuple):
+    """How a job is sampled. The temperatures are those at the default; another scales them all.
 
-    choice: float  # among a rest, new notes and the repeats
+    `harmony` multiplies what the model itself gives an option for suiting the chord and the other
+    parts. It has only learnt from real songs, so at 1 it trusts its own earlier bars too far.
+    """
+
+    choice: float  # the temperature among a rest, new notes and the repeats
     chord: float
     note: float
+    harmony: float
 
 
-GOING_ON = Temperatures(choice=1.0, chord=0.8, note=TEMPERATURE)
-# Beside other parts there is less to invent, and the chords are there to be heard.
-FITTING_IN = Temperatures(choice=0.5, chord=0.1, note=0.6)
+GOING_ON = Manner(choice=1.0, chord=0.8, note=TEMPERATURE, harmony=1.0)
+FITTING_IN = Manner(choice=0.5, chord=0.5, note=0.6, harmony=2.0)  # new parts beside known ones
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,8 @@ class Plan:
     first_slot: int = 0
     replaced: CellSong | None = None  # the song with the notes to be replaced, which do not return
     closing_chord: int | None = None  # the only chord of the last bar
-    temperatures: Temperatures = GOING_ON
+    manner: Manner = GOING_ON
+    ranges: Mapping[int, range] = field(default_factory=dict)  # the pitches of each new part
 
     @property
     def replaced_notes(self) -> np.ndarray:
@@ -50,4 +56,4 @@ class Plan:
         task = self.task
         notes = self.replaced.notes if self.replaced else task.song.notes[:0]
         is_inside = (notes["bar"] >= task.first) & (notes["bar"] < task.stop)
-        return notes[is_inside & task.written[notes["part"]]]
+        return notes[is_inside & task.written[notes["part"]] & (notes["part"] != CHORD_PART)]

@@ -57,7 +57,8 @@ def plan_of(job: Job) -> Plan:
     chords_are_heard = not job.changes and sets_harmony(song, ~written, first, stop)
     song = song.with_chords(~written if chords_are_heard else None)
     written[CHORD_PART] = not (job.changes or chords_are_heard)
-    key = _key(job, heard, first, stop)
+    has_company = song.counts()[first:stop, 1:][:, ~written[1:]].any()
+    key = _key(job, heard, first, stop, harmonises=has_company and written[CHORD_PART])
     closing_chord = tonic_chord(key) if key and job.directions.ending else None
     if job.changes:
         song = _with_given_chords(song, job, first, stop, closing_chord)
@@ -69,10 +70,10 @@ def plan_of(job: Job) -> Plan:
     task = CellTask(song, written, first, stop, sees_ahead, controls)
     rules = np.zeros((len(song.bars), len(song.parts)), int)
     rules[first:stop] = job.rules
-    has_company = song.counts()[first:stop, 1:][:, ~written[1:]].any()
-    temperatures = FITTING_IN if has_company else GOING_ON
-    replaced = heard if job.rewrites else None
-    return Plan(task, rules, job.first_slot, replaced, closing_chord, temperatures)
+    plan = Plan(task, rules, job.first_slot, heard if job.rewrites else None, closing_chord)
+    fits_in = has_company and not len(plan.replaced_notes)  # who redoes bars wants other ideas
+    ranges = players.ranges(job.sheet.parts, song)
+    return replace(plan, manner=FITTING_IN if fits_in else GOING_ON, ranges=ranges)
 
 
 def sheet_bars(job: Job) -> tuple[np.ndarray, int]:
@@ -94,15 +95,18 @@ def _emptied(song: CellSong, job: Job, first: int, stop: int) -> CellSong:
     return replace(song, notes=song.notes[~(inside & job.written[song.notes["part"]])])
 
 
-def _key(job: Job, song: CellSong, first: int, stop: int) -> Key | None:
-    """The one that is asked for. An ending needs one: the song's of late, or else the chords'."""
+def _key(job: Job, song: CellSong, first: int, stop: int, harmonises: bool) -> Key | None:
+    """The one that is asked for, or the one that an ending or a lone tune needs.
+
+    That is the song's key of late, or else that of the given chords.
+    """
     if job.directions.key is not None:
         return read_key(job.directions.key)
-    if not job.directions.ending:
-        return None
     lately = song.between(max(first - _KEY_BARS, 0), stop)
     if len(lately.pitched_notes()):
-        return lately.key()
+        return lately.key() if job.directions.ending or harmonises else None
+    if not job.directions.ending:
+        return None
     chords = [change.chord[0] for change in job.changes if change.chord is not None]
     opening = chords[:1] * (len(chords) // 2)  # progressions tend to begin at home
     return best_key(TONES[chords + opening].sum(axis=0))

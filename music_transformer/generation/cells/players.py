@@ -1,4 +1,6 @@
-"""New parts: the role and the density that suit each instrument, and bands to begin with."""
+"""New parts: the role, range and density that suit each instrument, and bands to begin with."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -6,6 +8,7 @@ from music_transformer.midi.instruments import MELODY, parts_named
 from music_transformer.midi.piece import Part
 from music_transformer.theory.chords import FIRST_UNPITCHED_PROGRAM
 from music_transformer.tokens.cells.features import BASS_ROLE, CHORDS_ROLE, LINE_ROLE, MELODY_ROLE
+from music_transformer.tokens.cells.song import CellSong
 
 _BASSES = {*range(32, 40), 43, 58}
 _PLAY_CHORDS = {*range(8), *range(16, 22), 23, *range(24, 31), 46, *range(48, 55), *range(88, 96)}
@@ -15,6 +18,14 @@ _LINE_UPS = (
     ("drums", "bass", "electric piano", "clean guitar", MELODY),
     ("drums", "bass", "nylon guitar", "piano", "strings", MELODY),
 )
+_RANGES = {
+    BASS_ROLE: range(26, 58),
+    CHORDS_ROLE: range(33, 89),
+    LINE_ROLE: range(53, 92),
+    MELODY_ROLE: range(60, 89),
+}
+_LOW_LINES, _LOW_RANGE = {42, 47, 57, 60, 66, 67, 70}, range(38, 72)  # cello, trombone and such
+_LOWEST_CEILING = 68
 _TEMPOS = 80, 135
 # In four quarter notes, by role. A part with no role is drums.
 USUAL_NOTES = {0: 16, MELODY_ROLE: 5, BASS_ROLE: 5, CHORDS_ROLE: 12, LINE_ROLE: 4}
@@ -28,6 +39,24 @@ def role_of(part: Part) -> int:
     if part.program in _BASSES:
         return BASS_ROLE
     return CHORDS_ROLE if part.program in _PLAY_CHORDS else LINE_ROLE
+
+
+def ranges(parts: Sequence[Part], song: CellSong) -> dict[int, range]:
+    """The pitches that suit each pitched part with no notes yet, by its number in the song.
+
+    Chords stay under a tune, if the song has one in a singer's range or above.
+    """
+    tune = song.notes["pitch"][song.parts["is_melody"][song.notes["part"]]]
+    has_notes, found = song.counts().any(axis=0), {}
+    for number, part in enumerate(parts, 1):
+        role = role_of(part)
+        if has_notes[number] or not role:
+            continue
+        pitches = _LOW_RANGE if part.program in _LOW_LINES else _RANGES[role]
+        if role == CHORDS_ROLE and len(tune):
+            pitches = range(pitches.start, max(int(np.median(tune)), _LOWEST_CEILING))
+        found[number] = pitches
+    return found
 
 
 def from_low_to_high(parts: list[Part]) -> list[Part]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from music_transformer.config import require
 from music_transformer.generation.cells import jobs, loops, players
-from music_transformer.generation.cells.heads import Question, new_questions
+from music_transformer.generation.cells.heads import new_questions
 from music_transformer.generation.cells.plan import TEMPERATURE
 from music_transformer.generation.cells.planning import Job, plan_of, sheet_bars
 from music_transformer.generation.cells.sampler import sample
@@ -103,10 +103,11 @@ class CellWriter(Writer):
         plan, random = plan_of(job), np.random.default_rng(request.seed)
         seen = {fingerprint(plan.replaced_notes), fingerprint(plan.replaced_notes[:0])}
         sampling = request.sampling
+        questions = new_questions(self.runtime.weights("heads."), plan.manner.harmony)
         chosen: list[Variation] = []
         for tries_left in reversed(range(_TRIES if sampling.temperature else 1)):
             wanted = request.count - len(chosen)
-            engine, questions = self.runtime.new_engine(), self._questions()
+            engine = self.runtime.new_engine()
             for each in sample(plan, engine, questions, wanted, sampling, random, request.progress):
                 if fingerprint(each.notes) not in seen or not tries_left:
                     seen.add(fingerprint(each.notes))
@@ -115,10 +116,6 @@ class CellWriter(Writer):
                 break
             sampling = replace(sampling, temperature=min(sampling.temperature * _HOTTER, 100))
         return [_on_the_sheet(variation, sheet_bars(job)[0]) for variation in chosen]
-
-    def _questions(self) -> dict[str, Question]:
-        """New ones for each job, since they hold its state."""
-        return new_questions(self.runtime.weights("heads."))
 
 
 def _on_the_sheet(variation: Variation, bars: np.ndarray) -> tuple[np.ndarray, list[Repeat]]:

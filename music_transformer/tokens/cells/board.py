@@ -171,6 +171,11 @@ def new_board(song: CellSong, known: np.ndarray, order: np.ndarray) -> Board:
     return board
 
 
+def notes_of(board: Board, bar: int, part: int) -> np.ndarray:
+    edges = board.cells["edges"][bar, part]
+    return board.notes[edges[0] : edges[-1]]
+
+
 @compiled
 def _load(board: Board, notes: np.ndarray, bounds: np.ndarray, known: np.ndarray) -> None:
     bars, parts = known.shape

@@ -111,7 +111,10 @@ class CellSong:
         return self.notes.compress(is_pitched[self.notes["part"]])
 
     def with_chords(self, heard: np.ndarray | None = None) -> Self:
-        """With part 0 recognised afresh: from the parts for which `heard` is true, or from all."""
+        """With part 0 recognised afresh: from the parts for which `heard` is true, or from all.
+
+        Some parts alone cannot tell an inversion, since another may be the lowest.
+        """
         notes, lines = self.pitched_notes(), self.lines
         if heard is not None:
             notes = notes.compress(heard[notes["part"]])
@@ -124,7 +127,7 @@ class CellSong:
         chords["bar"] = found.bar
         chords["slot"] = found.offset * SLOTS_PER_QUARTER
         chords["pitch"] = found.chord
-        chords["touch"][:, BASS] = found.bass
+        chords["touch"][:, BASS] = found.bass if heard is None else 0
         played = self.notes.compress(self.notes["part"] != CHORD_PART)
         return self.with_notes(np.concatenate([chords, played]))
 

@@ -1,0 +1,111 @@
+"""The rules that bound the model: which of a question's options a plan allows."""
+
+import numpy as np
+
+from music_transformer.generation.cells.ending import closing_pitches
+from music_transformer.generation.cells.plan import (
+    FREE,
+    HAS_COME_IN,
+    KEEPS_GOING,
+    PLAYS,
+    RESTS,
+    Plan,
+)
+from music_transformer.tokens.cells.board import NONE, SILENT, Board, notes_of
+from music_transformer.tokens.cells.features import END_OF_CELL, FIRST_REPEAT, NEW, REST
+from music_transformer.tokens.cells.song import CHORD_PART
+
+_MOST_IN_A_CHORD = 12
+_PITCHES = np.arange(128)
+
+
+class Rules:
+    """For one cell. Of a plan's first bar, the `opening` notes are the song's own."""
+
+    def __init__(self, plan: Plan, bar: int, part: int, is_last_part: bool) -> None:
+        self.plan, self.bar, self.part = plan, bar, part
+        self._is_last_part = is_last_part
+        self._closing_chord = plan.closing_chord if bar == plan.task.stop - 1 else None
+        self.opening, self.first_slot = _opening(plan, bar, part)
+
+    def choices(self, board: Board, sources: np.ndarray) -> np.ndarray:
+        """Whether the cell may rest, have new notes, and repeat each of the bars `sources`."""
+        allowed = np.ones(FIRST_REPEAT + len(sources), bool)
+        is_repeat = board.content[sources, self.part] > SILENT
+        if len(self.opening) or self._must_play(board):
+            allowed[REST], allowed[FIRST_REPEAT:] = False, is_repeat
+        elif self.plan.rules[self.bar, self.part] == RESTS:
+            allowed[NEW:] = False
+        if self._closing_chord is not None:
+            allowed[FIRST_REPEAT:] &= ~is_repeat
+        elif self.first_slot or self.plan.replaced:
+            for index in np.flatnonzero(is_repeat):
+                notes = notes_of(board, sources[index], self.part)
+                allowed[FIRST_REPEAT + index] &= self._may_repeat(notes)
+        return allowed
+
+    def limit_slots(self, board: Board, allowed: np.ndarray) -> None:
+        """Clear the positions that the next note may not have. The cell can always end instead."""
+        allowed[: self.first_slot] = False
+        if self._closing_chord is not None:
+            allowed[self.first_slot + 1 : END_OF_CELL] = False
+        last_slot = board.cursor["last_slot"][0]
+        if last_slot != NONE and allowed[last_slot]:
+            notes = notes_of(board, self.bar, self.part)
+            is_full = np.count_nonzero(notes["slot"] == last_slot) >= _MOST_IN_A_CHORD
+            allowed[last_slot] = not is_full and self.pitches(board)[notes["pitch"][-1] + 1 :].any()
+        if not allowed.any():
+            allowed[END_OF_CELL] = True
+
+    def pitches(self, board: Board) -> np.ndarray:
+        """Whether the part may play each pitch; or for the chord part, each chord."""
+        if self._closing_chord is not None and self.part == CHORD_PART:
+            return self._closing_chord == _PITCHES
+        own = self.plan.ranges.get(self.part, range(128))
+        allowed = (own.start <= _PITCHES) & (own.stop > _PITCHES)
+        if self._closing_chord is not None and board.parts["is_pitched"][self.part]:
+            closing = closing_pitches(self._closing_chord, board, self.bar)
+            return allowed & closing if (allowed & closing).any() else closing
+        return allowed
+
+    def _must_play(self, board: Board) -> bool:
+        bar, part, first = self.bar, self.part, self.plan.task.first
+        rule, content = self.plan.rules[bar, part], board.content
+        if self._closing_chord is not None:  # all who were playing join the last chord
+            was_playing = content[max(bar - 1, 0), part] > SILENT
+            is_last_chance = self._is_last_part and not (content[bar, 1:] > SILENT).any()
+            return part == CHORD_PART or was_playing or is_last_chance
+        if rule == HAS_COME_IN:
+            return not (content[first:bar, part] > SILENT).any()
+        if rule == KEEPS_GOING:
+            return bar == first or content[bar - 1, part] == SILENT
+        if rule == FREE and self._is_last_part:  # the band does not fall silent
+            return not (content[max(bar - 1, first) : bar + 1, 1:] > SILENT).any()
+        return rule == PLAYS
+
+    def _may_repeat(self, notes: np.ndarray) -> bool:
+        """Only a cell that opens as this one does, and never the one that is being replaced."""
+        if not _same(notes[notes["slot"] < self.first_slot], self.opening):
+            return False
+        replaced = self.plan.replaced
+        if replaced is None or self.part == CHORD_PART:
+            return True
+        return not _same(notes, replaced.cell(self.bar, self.part))
+
+
+def _opening(plan: Plan, bar: int, part: int) -> tuple[np.ndarray, int]:
+    """The song's own notes that a cell begins with, and the first slot that is ours."""
+    if bar > plan.task.first:
+        return plan.task.song.notes[:0], 0
+    notes, first_slot = plan.task.song.cell(bar, part), plan.first_slot
+    if part == CHORD_PART:
+        notes = notes[notes["slot"] < first_slot]
+        first_slot = first_slot if len(notes) else 0
+    return notes, max(first_slot, int(notes["slot"].max(initial=-1)) + 1)
+
+
+def _same(notes: np.ndarray, others: np.ndarray) -> bool:
+    """Whether two cells have the same onsets and pitches."""
+    return len(notes) == len(others) and all(
+        (notes[name] == others[name]).all() for name in ("slot", "pitch")
+    )
