@@ -119,8 +119,18 @@ def test_loosely_played_sixteenths_get_no_tuplets():
     assert b"tuplet" not in written and onsets(notes_of(read_musicxml(written))) == onsets(exact)
 
 
+def test_a_played_continuation_of_an_exact_song_gets_no_finer_values():
+    exact = piece_of(line(np.tile([0.5, 0.5, 0.75, 0.25, 1, 1], 100)))
+    loose, is_late = played(exact, 0), np.arange(600) >= 500
+    start, end = (np.where(is_late, getattr(loose, t), getattr(exact, t)) for t in ("start", "end"))
+    mixed = replace(exact, start=start, end=end, release=end)
+    assert voice(score(mixed)) == voice(score(exact))
+
+
 def test_a_strum_is_one_chord_and_a_ringing_arpeggio_one_voice():
-    strum = [(pitch, 0.04 * index, 1.9) for index, pitch in enumerate([48, 52, 55, 60])]
+    strum = [
+        (pitch, late, 1.9 - late) for pitch, late in ((48, 0), (52, 0.03), (55, 0.17), (60, 0.2))
+    ]
     ringing = [(pitch, 2 + at / 2, 1.95 - at / 2) for at, pitch in enumerate([48, 55, 60, 64])]
     root = score(piece_of(strum + ringing, Part("Guitar", 25)))
     assert voice(root) == "C3+E3+G3+C4:2 C3:8 G3:8 C4:8 E4:8" and not voice(root, 2)

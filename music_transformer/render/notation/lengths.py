@@ -7,21 +7,34 @@ second voice. Only lengths that came from a score are kept as they are.
 import numpy as np
 
 from music_transformer.render.notation.beats import EIGHTH, QUARTER, TRIPLET
-from music_transformer.render.notation.onsets import EXACT, Subdivisions, distance_to, is_quantised
+from music_transformer.render.notation.onsets import (
+    EXACT,
+    Subdivisions,
+    distance_to,
+    is_exact,
+    is_quantised,
+)
 
+_MOST, _FEW = 0.8, 0.15  # shares of a staff's notes
 _USUAL_GATE = 0.9  # the share of its written length that a note is played for
 _ALIKE = 1.7  # a chord's notes end together unless one is this many times as long
 # What an end costs, beside the logarithm of how much it changes the length.
 _BEFORE_A_REST, _OFF_THE_BEAT, _TIE = 0.2, 0.2, 0.15
 
 
-def are_written(start: np.ndarray, end: np.ndarray) -> bool:
-    """Whether nearly all notes end just where another starts, or on an eighth, and few ring on."""
-    if not is_quantised(start):
-        return False
+def are_written(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """Which ends seem to come from a score, and are kept.
+
+    There, nearly all notes end just where another starts, or on an eighth, and few ring on.
+    """
+    is_fixed = is_quantised(start)
+    if not is_fixed.any():
+        return is_fixed
     touches = start.searchsorted(end - EXACT) < start.searchsorted(end + EXACT)
     is_plain = touches | (distance_to(end, EIGHTH) < EXACT)
-    return bool(is_plain.mean() >= 0.8 and _rings(start.round(), end - 1).mean() < 0.15)
+    rings = _rings(start.round(), end - 1)
+    is_score = is_plain[is_fixed].mean() >= _MOST and rings[is_fixed].mean() < _FEW
+    return is_score & is_fixed & is_exact(end)
 
 
 def tidy_ends(

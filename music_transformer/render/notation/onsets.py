@@ -28,9 +28,10 @@ _NEW_PASSAGE = 4.0  # nats
 _MERGER = 4.0  # nats, for writing two notes that follow each other as one chord
 
 EXACT = 0.15  # ticks from a subdivision that count as on it
+_AROUND, _MOSTLY = 8, 0.7  # onsets on either side, and a share of them
 _EXACT_JITTER, _PLAYED_JITTERS = 0.3, (1.2, 2.2)  # ticks
 _KEEPS_TIME = 0.3  # see `_mean_phase`
-_CHORD_GAP, _CHORD_SPREAD = 0.04, 0.14  # seconds, between neighbours and in all
+_CHORD_GAP, _CHORD_SPREAD = 0.04, 0.14  # seconds, between neighbours (twice if held), and in all
 _LONGEST_GRACE = 2.2  # ticks
 _LONGEST_PLAYED_GRACE = 0.09  # seconds
 
@@ -81,20 +82,26 @@ def is_exact(ticks: np.ndarray) -> np.ndarray:
     return distance_to(ticks, THIRTY_SECOND, SEXTUPLET) < EXACT
 
 
-def is_quantised(ticks: np.ndarray) -> bool:
-    return bool(is_exact(ticks).mean() >= 0.8)
+def is_quantised(onsets: np.ndarray) -> np.ndarray:
+    """Which onsets are exact, and not by chance: so are most of those around them."""
+    _, firsts, chord = np.unique(onsets.round(1), return_index=True, return_inverse=True)
+    exact = is_exact(onsets[firsts])
+    before, index = np.append(0, exact.cumsum()), np.arange(len(exact))
+    first, stop = (index - _AROUND).clip(min=0), (index + _AROUND + 1).clip(max=len(exact))
+    return (exact & (before[stop] - before[first] >= _MOSTLY * (stop - first)))[chord]
 
 
 def _jitters(onsets: np.ndarray) -> np.ndarray:
     """How far each onset may be from where it is meant. The looser the playing, the further."""
-    played = np.clip(2 * np.median(distance_to(onsets, SIXTEENTH, TRIPLET)), *_PLAYED_JITTERS)
-    if is_quantised(onsets):
-        return np.where(is_exact(onsets), _EXACT_JITTER, played)
-    if _keeps_time(onsets):
-        return np.full(len(onsets), played)
-    # In free time, a note among long ones may move further than one in a run.
-    gaps = np.diff(onsets, prepend=-np.inf, append=np.inf)
-    return (np.minimum(gaps[:-1], gaps[1:]) / 3).clip(played, EIGHTH)
+    is_played = ~is_quantised(onsets)
+    if not is_played.any():
+        return np.full(len(onsets), _EXACT_JITTER)
+    played = onsets[is_played]
+    jitter = np.clip(2 * np.median(distance_to(played, SIXTEENTH, TRIPLET)), *_PLAYED_JITTERS)
+    if not _keeps_time(played):  # then a note among long ones may move further than one in a run
+        gaps = np.diff(onsets, prepend=-np.inf, append=np.inf)
+        jitter = (np.minimum(gaps[:-1], gaps[1:]) / 3).clip(jitter, EIGHTH)
+    return np.where(is_played, jitter, _EXACT_JITTER)
 
 
 def _keeps_time(onsets: np.ndarray) -> bool:
@@ -113,30 +120,31 @@ def grace_notes(notes: Piece, start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """Which notes are very short, and run straight into another. The last one never is."""
     following = start.searchsorted(start + EXACT).clip(max=len(start) - 1)
     leads_on = start[following] > start + EXACT
-    if is_quantised(start):
-        touches = abs(start[following] - end) < EXACT
-        return leads_on & touches & (end - start < _LONGEST_GRACE)
+    touches = abs(start[following] - end) < EXACT
+    is_written = touches & (end - start < _LONGEST_GRACE) & (distance_to(start, 1) < EXACT)
+
     seconds = notes.end - notes.start
     is_crushed = notes.start[following] - notes.start < _LONGEST_PLAYED_GRACE
     is_neighbour = np.isin(abs(notes.pitch[following] - notes.pitch), (1, 2))
     is_short = (seconds < 1.5 * _LONGEST_PLAYED_GRACE) & (2 * seconds < seconds[following])
     is_alone = np.diff(notes.start, prepend=-np.inf) > 1.5 * _LONGEST_PLAYED_GRACE
-    return leads_on & is_crushed & is_neighbour & is_short & is_alone
+    is_played = is_crushed & is_neighbour & is_short & is_alone & ~is_quantised(start)
+    return leads_on & (is_written | is_played)
 
 
 def chord_times(notes: Piece, start: np.ndarray) -> np.ndarray:
     """`start`, with one time for all notes of a spread chord, and less a player's steady lag."""
-    is_fixed = is_exact(start) & is_quantised(start)
+    is_fixed = is_quantised(start)
     is_apart = (np.diff(start) > 2 * EXACT) & is_fixed[1:] & is_fixed[:-1]
-    opens = np.append(True, is_apart | (np.diff(notes.start) > _CHORD_GAP))
+    gaps = np.diff(notes.start)
+    is_rolled = (gaps < 2 * _CHORD_GAP) & (notes.end[:-1] - notes.start[1:] > 2 * gaps)
+    opens = np.append(True, is_apart | (gaps > _CHORD_GAP) & ~is_rolled)
     opened = 0.0
     for index, second in enumerate(notes.start.tolist()):
         if opens[index] or second - opened > _CHORD_SPREAD:
             opens[index], opened = True, second
     chord = opens.cumsum() - 1
     times = np.bincount(chord, start) / np.bincount(chord)
-    if not is_quantised(start):
-        phase = _mean_phase(times, SIXTEENTH)
-        if abs(phase) > _KEEPS_TIME:
-            times -= np.angle(phase) / (2 * np.pi) * SIXTEENTH
+    if is_fixed.mean() < 0.1 and abs(phase := _mean_phase(times, SIXTEENTH)) > _KEEPS_TIME:
+        times -= np.angle(phase) / (2 * np.pi) * SIXTEENTH
     return times[chord].clip(min=0)

@@ -58,7 +58,7 @@ def chords_of(notes: Piece, layout: Layout, is_drum: bool) -> list[Chord]:
 def _written_times(
     notes: Piece, start: np.ndarray, end: np.ndarray, layout: Layout, is_drum: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    is_kept = onsets.is_exact(end) & (not is_drum and lengths.are_written(start, end))
+    is_kept = lengths.are_written(start, end) & (not is_drum)
     times = onsets.chord_times(notes, start)
     grid = onsets.Subdivisions.of(np.unique(times), np.unique(end[is_kept].round()), layout)
     written_start = np.minimum(grid.nearest(times), layout.beats[-2])
