@@ -66,10 +66,16 @@ def _prepare_output() -> None:
     logger.addHandler(_NOTICES)
 
 
+def _skip_last_collections() -> None:
+    """They add a tenth of a second. But without them, Triton prints a list of leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def run(command: str, argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     _prepare_output()
-    atexit.register(gc.freeze)  # Python's last collections would add a tenth of a second
+    atexit.register(_skip_last_collections)
     module = import_module(f"music_transformer.cli.{command}")
     summary = COMMANDS[command]
     parser = Parser(description=f"{summary[0].upper()}{summary[1:]}.")

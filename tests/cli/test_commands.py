@@ -268,3 +268,9 @@ def test_generating_imports_torch_only_until_the_model_has_been_exported():
     assert imports_torch(*arguments) and not imports_torch(*arguments)
     first, second = Path("outputs").iterdir()
     assert first.read_bytes() == second.read_bytes()
+
+
+def test_training_ends_without_noise_from_its_libraries():
+    line = [sys.executable, ROOT / "scripts" / "train.py", "--data", CLEAN, *QUICK]
+    done = subprocess.run(line, capture_output=True, text=True, check=True)
+    assert [line for line in done.stderr.splitlines() if not line.endswith(", once")] == []
