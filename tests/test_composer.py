@@ -19,7 +19,7 @@ def assert_playable(result, seconds):
     new = piece[piece.start >= result.join - 1e-6]
     pairs = pair_notes(MidiFile.from_bytes(result.data).events)
     assert len(new) and (pairs.off < 0).sum() <= len(pairs.on) - len(new)
-    assert (new.end - new.start).min() > 0 and (new.end - new.start).max() <= 10.05
+    assert (new.end - new.start).min() > 0 and (new.release - new.start).max() <= 10.05
     assert new.start[0] <= result.join + 1.05 and np.diff(new.start).max(initial=0) <= 4.05
     assert seconds - 2.05 <= new.duration - result.join <= seconds + 0.05
     for pitch in np.unique(new.pitch):
@@ -138,7 +138,7 @@ def test_a_note_held_too_long_is_released_without_a_cluster():
     bias[:128] += 100
     bias[256:356] += np.linspace(200, 300, 100)
     piece = Composer(checkpoint, engine="torch").continue_(None, 30, temperature=0).piece
-    assert 9 <= (piece.end - piece.start).max() <= 10.01 and len(piece) < 12
+    assert 9 <= (piece.release - piece.start).max() <= 10.01 and len(piece) < 12
 
 
 @pytest.mark.parametrize("name", ["", "piano"])

@@ -48,8 +48,8 @@ def test_the_generate_examples_run(page):
     assert len(lines) >= 4 and [run("generate", line) for line in lines] == [0] * len(lines)
 
 
-def test_the_training_examples_run_when_cut_short(songs, monkeypatch):
-    """Each gets one short step, and five songs stand in for the named data set."""
+def test_the_training_examples_run_when_cut_short(songs, grooves, monkeypatch):
+    """Each gets one short step, and a few songs stand in for each named data set."""
     for folder in ("My songs", "Other songs", "data/midi"):
         shutil.copytree(songs, folder)
     with ZipFile("My band.zip", "w") as archive:
@@ -58,7 +58,10 @@ def test_the_training_examples_run_when_cut_short(songs, monkeypatch):
         archive.writestr("maestro-v3.0.0.csv", "split,midi_filename\ntrain,a.mid\nvalidation,b.mid")
         for name in "ab":
             archive.writestr(f"{name}.mid", tune_bytes(ord(name), step=400))
-    monkeypatch.setattr(sources, "fetch", lambda _: Path("maestro.zip"))
+    for split in ("train", "validation"):
+        shutil.copytree(grooves, Path("lakh", split))
+    copies = {"maestro": Path("maestro.zip"), "lakh": Path("lakh")}
+    monkeypatch.setattr(sources, "fetch", copies.get)
     monkeypatch.setattr(job_messages, "conclude", lambda *_: None)
     lines = commands("docs/training.md", "train")
     for number, line in enumerate(lines, 1):
@@ -66,7 +69,7 @@ def test_the_training_examples_run_when_cut_short(songs, monkeypatch):
         assert run("train", [*line, *short, *["model.layers=1"] * ("model=base" in line)]) == 0, (
             line
         )
-    assert len(lines) == 6
+    assert len(lines) == 7
     assert [run("evaluate", line) for line in commands("docs/training.md", "evaluate")] == [0, 0]
 
 

@@ -73,7 +73,7 @@ PINS = {
         last_pitch=468 last_length=597 last_velocity=630 best_candidate=663 alike_score=695
         shape_score=712 twin_score=729 expected_slot=746 expected_pitch=819 chord=948
         next_chord=1045 fixed_parts=1142 until_known=1147 role=1165 novelty=1170 density=1176
-        ending=1193 key=1202 END=1227
+        ending=1193 key=1202 chords_are_heard=1227 END=1229
     """,
     "cell vectors": """
         key_profile=0 others_harmony=12 others_rhythm=84 next_bar_harmony=108 last_cell_harmony=120
