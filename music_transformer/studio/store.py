@@ -61,7 +61,7 @@ class Song(BaseModel):
     format: int = FORMAT
     name: str
     steps: list[Step] = Field(min_length=1)
-    position: int = Field(0, ge=0)  # among the steps; those after it have been undone
+    position: int = Field(default=0, ge=0)  # among the steps; those after it have been undone
 
     @property
     def step(self) -> Step:

@@ -133,7 +133,8 @@ def export(data: bytes, version: Version, suffix: str, _progress: Progress) -> b
 
 def _compositions(data: bytes | None, task: Task, progress: Progress) -> list[Composition]:
     composer, count, given = _composer(task.model), task.variations, task.given()
-    options = {name: given[name] for name in given.keys() & _PASSED_ON} | {"progress": progress}
+    options = {name: given[name] for name in given.keys() & _PASSED_ON}
+    options["progress"] = progress
     if task.task == "continue":
         where = {name: given[name] for name in given.keys() & _WHERE["continue"]}
         return composer.variations(data, count, **where, **options)

@@ -210,7 +210,7 @@ def test_continue_add_a_part_and_end_a_whole_song(tab):
     compose(tab, duration=2)
     ended = shown(tab)
     assert rows(ended.before(15.9)) == rows(song.before(15.9)) and 16 < ended.duration <= 20.01
-    says(tab, "Ending")
+    expect(tab.locator("#offer-label")).to_have_text("Ending")
 
 
 def test_a_loop_from_nothing_in_every_format(tab):
