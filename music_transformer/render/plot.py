@@ -101,7 +101,7 @@ def _draw_keyboard(axes: "Axes", notes: Piece, is_new: np.ndarray, lanes: Lanes)
 
     colours = np.where(is_new[:, None], to_rgb(_NEW), to_rgb(_GIVEN))
     _draw_notes(axes, notes, lanes, colours, least_opacity=0.25)
-    axes.set_yticks(*zip(*lanes.octaves, strict=True))
+    axes.set_yticks([row for row, _ in lanes.octaves], [name for _, name in lanes.octaves])
     axes.grid(axis="y", alpha=0.25)
 
     legend = []

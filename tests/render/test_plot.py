@@ -85,8 +85,11 @@ def test_a_composition_is_drawn_on_its_own_bars_even_past_their_end():
     assert np.diff(axes.get_xticks())[1:] == pytest.approx(3.6) and axes.get_xticks()[-1] > 10
 
 
-def test_a_roll_of_no_notes_is_drawn():
-    assert png_of(piano_roll(TRIO[:0])).startswith(b"\x89PNG")
+@pytest.mark.parametrize("kits", [0, 1, 50])
+def test_a_roll_of_no_notes_or_of_drums_alone_is_drawn(kits):
+    time, parts = np.arange(kits) / 2, [Part("Kit", is_drum=True)] * 50
+    drums = Piece.of(np.full(kits, 38), time, time + 0.1, part=np.arange(kits), parts=parts)
+    assert png_of(piano_roll(drums)).startswith(b"\x89PNG")
 
 
 @pytest.mark.filterwarnings("error")

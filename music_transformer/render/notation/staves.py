@@ -43,9 +43,9 @@ def players_of(piece: Piece, layout: Layout) -> list[Player]:
             notes = notes.sustained()  # only a keyboard's pedal is written
         if played and _are_two_hands(part, notes, *played[0]):
             other, other_notes = played.pop(0)
-            hands = sorted([notes, other_notes], key=lambda hand: -hand.pitch.mean())
+            right, left = sorted([notes, other_notes], key=lambda hand: -hand.pitch.mean())
             name = _shared_name(part, other)
-            staves = _grand_staff(*hands, layout)
+            staves = _grand_staff(right, left, layout)
         elif _needs_two_staves(part, notes):
             is_right = is_right_hand(notes, layout)
             staves = _grand_staff(notes[is_right], notes[~is_right], layout)
