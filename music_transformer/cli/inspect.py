@@ -8,7 +8,7 @@ from typing import Any
 
 from music_transformer.cli.main import say
 from music_transformer.midi.musicxml import chord_symbols
-from music_transformer.midi.reading import open_midi
+from music_transformer.midi.reading import read_source
 from music_transformer.theory.bars import find_bars
 from music_transformer.theory.facts import describe
 
@@ -30,8 +30,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> None:
-    file, piece = open_midi(args.file)
-    facts = describe(piece, find_bars(piece, args.metre, args.tempo), chord_symbols(file))
+    reading = read_source(args.file)
+    piece, symbols = reading.piece(), chord_symbols(reading.file)
+    facts = describe(piece, find_bars(piece, args.metre, args.tempo), symbols)
     for line in [json.dumps(facts)] if args.json else as_text(facts):
         say(line)
 

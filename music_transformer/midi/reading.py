@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 MidiSource: TypeAlias = "str | os.PathLike[str] | bytes | PrettyMIDI"
 
 MAX_SECONDS = 12 * 3600
+MAX_EVENTS_TO_EDIT = 1_000_000  # composing takes three times the memory that reading does
 
 
 def read_midi(source: MidiSource) -> Piece:
@@ -34,9 +35,17 @@ def read_midi(source: MidiSource) -> Piece:
 
 
 def open_midi(source: MidiSource) -> tuple[MidiFile, Piece]:
-    """A file's events and its notes."""
-    reading = read_source(source)
+    """The events and the notes of a file that is to get new music."""
+    reading = read_to_edit(source)
     return reading.file, reading.piece()
+
+
+def read_to_edit(source: MidiSource) -> "Reading":
+    """`read_source`, for a file that is to get new music."""
+    reading = read_source(source)
+    events, most = len(reading.file.events), MAX_EVENTS_TO_EDIT
+    require(events <= most, f"too large to add to: it has {events:,} events, of {most:,} at most")
+    return reading
 
 
 def open_data(data: bytes, suffix: str = "") -> tuple[MidiFile, Piece]:

@@ -13,7 +13,7 @@ from music_transformer.midi.events import MidiFile
 from music_transformer.midi.pairing import key_of, pair_notes
 from music_transformer.midi.parts import playing_parts
 from music_transformer.midi.piece import Piece
-from music_transformer.midi.reading import MidiSource, notes_of, read_source
+from music_transformer.midi.reading import MidiSource, notes_of, read_to_edit
 from music_transformer.midi.tempo import TempoMap
 from music_transformer.midi.writing import add_notes, note_offs
 
@@ -42,7 +42,7 @@ class Primer:
     @classmethod
     def open(cls, source: MidiSource, seconds: float | None = None) -> Self:
         """All of a song, up to its last note, or its first `seconds`."""
-        reading = read_source(source)
+        reading = read_to_edit(source)
         file, piece, is_hung = reading.file, reading.piece(), reading.notes.off < 0
         last_note_off = piece.end[~is_hung].max(initial=0)
         join = float(min(piece.duration, max(last_note_off, piece.start[-1] + _HUNG_SECONDS)))
