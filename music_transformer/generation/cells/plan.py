@@ -1,6 +1,6 @@
 """A plan: the cells to write, and the rules that they keep to."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -32,6 +32,7 @@ class Manner(NamedTuple):
 
 
 GOING_ON = Manner(choice=1.0, chord=0.8, note=TEMPERATURE, harmony=1.0)
+FOLLOWING = GOING_ON._replace(harmony=2.0)  # going on under given chords
 FITTING_IN = Manner(choice=0.5, chord=0.5, note=0.6, harmony=2.0)  # new parts beside known ones
 
 
@@ -49,6 +50,8 @@ class Plan:
     closing_chord: int | None = None  # the only chord of the last bar
     manner: Manner = GOING_ON
     ranges: Mapping[int, range] = field(default_factory=dict)  # the pitches of each new part
+    followers: Collection[int] = ()  # the parts that repeat a bar only under the same chords
+    bass: int | None = None  # the part that opens each chord with that chord's bass note
 
     @property
     def replaced_notes(self) -> np.ndarray:

@@ -1,21 +1,23 @@
 """From what a musician asks to a plan. Every job is a choice of cells, with the rest known."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from music_transformer.datasets.cells.labels import ending_labels
+from music_transformer.datasets.cells import labels
 from music_transformer.generation.cells import players
 from music_transformer.generation.cells.ending import tonic_chord
 from music_transformer.generation.cells.harmony import Change, chord_notes
-from music_transformer.generation.cells.plan import FITTING_IN, GOING_ON, Plan
+from music_transformer.generation.cells.plan import FITTING_IN, FOLLOWING, GOING_ON, Plan
 from music_transformer.generation.cells.sheet import Sheet
 from music_transformer.generation.directions import Directions
+from music_transformer.midi.piece import Part
 from music_transformer.theory.chord_symbols import read_key
 from music_transformer.theory.chords import TONES
 from music_transformer.theory.key import Key, best_key
 from music_transformer.tokens.cells.board import REACH
-from music_transformer.tokens.cells.features import NOVELTY_CLASSES
+from music_transformer.tokens.cells.features import BASS_ROLE, CHORDS_ROLE, NOVELTY_CLASSES
 from music_transformer.tokens.cells.song import (
     CHORD_PART,
     MAX_SLOTS,
@@ -71,9 +73,38 @@ def plan_of(job: Job) -> Plan:
     rules = np.zeros((len(song.bars), len(song.parts)), int)
     rules[first:stop] = job.rules
     plan = Plan(task, rules, job.first_slot, heard if job.rewrites else None, closing_chord)
+
     fits_in = has_company and not len(plan.replaced_notes)  # who redoes bars wants other ideas
-    ranges = players.ranges(job.sheet.parts, song)
-    return replace(plan, manner=FITTING_IN if fits_in else GOING_ON, ranges=ranges)
+    manner = FITTING_IN if fits_in else FOLLOWING if job.changes else GOING_ON
+    plan = replace(plan, manner=manner, ranges=players.ranges(job.sheet.parts, song))
+    if job.changes:
+        return _keeping_to_chords(plan, written, job.sheet.parts)
+    if has_company:
+        return _keeping_to_chords(plan, written & ~song.counts().any(axis=0), job.sheet.parts)
+    return plan
+
+
+def _keeping_to_chords(plan: Plan, chosen: np.ndarray, parts: Sequence[Part]) -> Plan:
+    """With the rules for some parts under chords that are not their own.
+
+    The model has only seen parts that belong where they are. So one that has gone astray would
+    take its own bars as the song's style, and stay there.
+    """
+    task = plan.task
+    lately = task.song.between(max(task.first - _RECENT_BARS, 0), task.stop)
+    is_new = ~task.song.counts().any(axis=0)
+    roles = np.where(is_new, [0, *map(players.role_of, parts)], labels.roles(task.song))
+    roles[CHORD_PART] = 0
+    followers = [part for part in task.order.tolist() if chosen[part] and roles[part]]
+
+    # The bass line is a bass's, or else that of the lowest part with chords.
+    is_playing = is_new | lately.counts().any(axis=0)
+    order = task.song.writing_order()
+    lowest = [
+        p for role in (BASS_ROLE, CHORDS_ROLE) for p in order if roles[p] == role and is_playing[p]
+    ]
+    bass = int(lowest[0]) if lowest and lowest[0] in followers else None
+    return replace(plan, followers=followers, bass=bass)
 
 
 def sheet_bars(job: Job) -> tuple[np.ndarray, int]:
@@ -134,7 +165,7 @@ def _controls(job: Job, song: CellSong, first: int, stop: int) -> Controls:
 
     controls = Controls(role=np.where(has_notes, 0, roles))
     if directions.ending:
-        controls = replace(controls, ending=ending_labels(len(bar), stop - 1))
+        controls = replace(controls, ending=labels.ending_labels(len(bar), stop - 1))
     if directions.novelty is not None:
         novelty = 1 + round(directions.novelty * (NOVELTY_CLASSES - 1))
         controls = replace(controls, novelty=novelty * is_new)

@@ -13,7 +13,7 @@ from music_transformer.generation.cells.plan import (
 )
 from music_transformer.tokens.cells.board import NONE, SILENT, Board, notes_of
 from music_transformer.tokens.cells.features import END_OF_CELL, FIRST_REPEAT, NEW, REST
-from music_transformer.tokens.cells.song import CHORD_PART
+from music_transformer.tokens.cells.song import BASS, CHORD_PART
 
 _MOST_IN_A_CHORD = 12
 _PITCHES = np.arange(128)
@@ -36,6 +36,8 @@ class Rules:
             allowed[REST], allowed[FIRST_REPEAT:] = False, is_repeat
         elif self.plan.rules[self.bar, self.part] == RESTS:
             allowed[NEW:] = False
+        if self.part in self.plan.followers:
+            allowed[FIRST_REPEAT:] &= ~is_repeat | self._suit_the_chords(board, sources)
         if self._closing_chord is not None:
             allowed[FIRST_REPEAT:] &= ~is_repeat
         elif self.first_slot or self.plan.replaced:
@@ -50,15 +52,20 @@ class Rules:
         if self._closing_chord is not None:
             allowed[self.first_slot + 1 : END_OF_CELL] = False
         last_slot = board.cursor["last_slot"][0]
+        if self.part == self.plan.bass:  # it passes no change of chord by
+            changes = notes_of(board, self.bar, CHORD_PART)["slot"][1:]
+            for change in changes[changes > max(last_slot, self.first_slot - 1)][:1]:
+                allowed[change + 1 :] = False
         if last_slot != NONE and allowed[last_slot]:
             notes = notes_of(board, self.bar, self.part)
             is_full = np.count_nonzero(notes["slot"] == last_slot) >= _MOST_IN_A_CHORD
-            allowed[last_slot] = not is_full and self.pitches(board)[notes["pitch"][-1] + 1 :].any()
+            has_higher = self.pitches(board, last_slot)[notes["pitch"][-1] + 1 :].any()
+            allowed[last_slot] = not is_full and has_higher
         if not allowed.any():
             allowed[END_OF_CELL] = True
 
-    def pitches(self, board: Board) -> np.ndarray:
-        """Whether the part may play each pitch; or for the chord part, each chord."""
+    def pitches(self, board: Board, slot: int) -> np.ndarray:
+        """Whether the part may play each pitch at a slot; or for the chord part, each chord."""
         if self._closing_chord is not None and self.part == CHORD_PART:
             return self._closing_chord == _PITCHES
         own = self.plan.ranges.get(self.part, range(128))
@@ -66,7 +73,19 @@ class Rules:
         if self._closing_chord is not None and board.parts["is_pitched"][self.part]:
             closing = closing_pitches(self._closing_chord, board, self.bar)
             return allowed & closing if (allowed & closing).any() else closing
+        if self.part == self.plan.bass:
+            chords, last_slot = notes_of(board, self.bar, CHORD_PART), board.cursor["last_slot"][0]
+            for chord in chords[(last_slot < chords["slot"]) & (chords["slot"] <= slot)][-1:]:
+                allowed &= (chord["pitch"] + chord["touch"][BASS]) % 12 == _PITCHES % 12
         return allowed
+
+    def _suit_the_chords(self, board: Board, sources: np.ndarray) -> np.ndarray:
+        """Whether each of some bars has this bar's chords, over the same bass notes."""
+        here = board.bars[self.bar]
+        if here["chord"][0] == NONE:
+            return np.ones(len(sources), bool)
+        same_chords = board.bars["chord"][sources] == here["chord"]
+        return (same_chords & (board.bars["chord_bass"][sources] == here["chord_bass"])).all(axis=1)
 
     def _must_play(self, board: Board) -> bool:
         bar, part, first = self.bar, self.part, self.plan.task.first

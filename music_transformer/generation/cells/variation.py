@@ -154,7 +154,7 @@ class Variation:
         question = self._questions["chord" if part == CHORD_PART else "pitch"]
         describe = describe_chord if part == CHORD_PART else describe_pitch
         describe(self.board, slot, question.blank())
-        question.allowed &= rules.pitches(self.board)[: len(question.allowed)]
+        question.allowed &= rules.pitches(self.board, slot)[: len(question.allowed)]
         note["pitch"] = self._answer(question, output, sampling)
 
         touches, exact = note["touch"], note["exact"]
