@@ -73,7 +73,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--checkpoint", metavar="NAME|DIR", help="a model or a run (the bundled one that suits)")
     add("--seed", type=int, metavar="N", help="repeat an earlier result")
     add("--variations", type=int, default=1, metavar="N", help="write several alternatives")
-    add("--out", metavar="FILE", help="write exactly this file (a new name in outputs/)")
+    add("--out", metavar="FILE", help="this .mid or .musicxml file (a new name in outputs/)")
     add("--plot", action="store_true", help="draw a piano roll beside each file")
     add("--audio", action="store_true", help="write a WAV file beside each file")
     add("--soundfont", type=Path, metavar="FILE", help="your own .sf2, for --audio")

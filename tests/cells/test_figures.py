@@ -54,5 +54,5 @@ def test_evaluate_gives_a_table_for_each_task(tmp_path, capsys):
     assert report["twelfths"]["placing_bits"] == pytest.approx(report["placing_bits"], abs=1e-4)
     assert 0.2 < report["placing_bits"] < report["bits_per_note"] < 2
     assert report["samples"]["again"]["repeated_cells"] == 1
-    assert report["bass"]["root"]["same_note"] == report["drums"]["rock beat"]["f1"] == 1
+    assert report["bass"]["root"]["same_first_note"] == report["drums"]["rock beat"]["f1"] == 1
     assert report["ending"]["model"]["rests_on_tonic"] == 1

@@ -53,8 +53,8 @@ def _notes_of(song: CellSong, part: int, first: int) -> set[tuple[int, ...]]:
 def bass(trials: Iterable[Trial]) -> Table:
     """How often a new bass has the real one's pitch class, in the half bars in which that plays.
 
-    A half bar's class is the one that sounds longest. The baseline is the root of the chord that is
-    recognised from the other parts.
+    A half bar's class is the one at its start, or the one that sounds longest. The baseline is
+    the root of the chord that is recognised from the other parts.
     """
     rows: dict[str, list[Figures]] = {"model": [], "root": []}
     for trial in trials:
@@ -67,7 +67,10 @@ def bass(trials: Iterable[Trial]) -> Table:
         real = _bass_classes(song, halves)
         found = {"model": _bass_classes(made, halves), "root": _roots(others, halves)}
         for name, classes in found.items():
-            rows[name].append({"same_note": float((classes == real)[real >= 0].mean())})
+            first, longest = ((classes == real) & (real >= 0)).sum(axis=1) / (real >= 0).sum(
+                axis=1
+            ).clip(min=1)
+            rows[name].append({"same_first_note": first, "same_longest_note": longest})
     return {name: counted(own) for name, own in rows.items()}
 
 
@@ -80,9 +83,12 @@ def _is_bass(song: CellSong) -> np.ndarray:
 
 
 def _bass_classes(song: CellSong, edges: np.ndarray) -> np.ndarray:
-    """Between each two edges; or -1 where the bass rests."""
-    time = measures.sounding(song, song.notes[_is_bass(song)[song.notes["part"]]], edges)
-    return np.where(time.max(axis=1) >= 0.125, time.argmax(axis=1), -1)
+    """The first and the longest between each two edges, (2, spans); -1 where the bass rests."""
+    notes = song.notes[_is_bass(song)[song.notes["part"]]]
+    time = measures.sounding(song, notes, edges)
+    sixteenths = np.stack([edges[:-1], edges[:-1] + 0.25], axis=1).ravel()
+    opening = measures.sounding(song, notes, sixteenths)[::2]
+    return np.array([np.where(t.max(axis=1) >= 0.1, t.argmax(axis=1), -1) for t in (opening, time)])
 
 
 def _roots(song: CellSong, edges: np.ndarray) -> np.ndarray:
