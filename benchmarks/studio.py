@@ -43,7 +43,7 @@ AudioNode.prototype.connect = function (target, ...rest) {
 };
 window.loudness = () => {
   const frames = new Float32Array(4096);
-  ear?.getFloatTimeDomainData(frames);
+  if (ear?.context.state === "running") ear.getFloatTimeDomainData(frames);
   return Math.max(...frames.map(Math.abs));
 };
 """

@@ -1,4 +1,4 @@
-// Downloads, which can be cancelled while the server makes them. Sends "change" as they come and go.
+// Downloads, which can be cancelled while they are made. Each start and end is a "change".
 
 import { request } from "./api.js";
 import { element } from "./dom.js";

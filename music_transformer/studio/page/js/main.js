@@ -31,9 +31,9 @@ on(session, "message", ({ detail }) => say(detail.text, detail.isError));
 on(session, "change", ({ detail: { cause } }) => {
   showSong();
   showVariations();
-  showWork(session.song?.job, downloads.formats);
   if (cause) showMusic(cause);
 });
+on(session, "job", () => showWork(session.song?.job, downloads.formats));
 
 function showSong() {
   const { song, music } = session;

@@ -1,7 +1,7 @@
 // Paints the ruler, the chords and each part's notes. Lanes are painted in tiles, which are kept
 // until the zoom or the music changes, so that scrolling only copies pictures.
 
-import { firstFrom } from "./numbers.js";
+import { clamp, firstFrom } from "./numbers.js";
 
 export const RULER_HEIGHT = 46;
 const NUMBERS_HEIGHT = 21;
@@ -153,7 +153,7 @@ export class Roll {
     });
 
     const { start, end, pitch, velocity } = lane.part.columns;
-    const thickness = Math.min(Math.max(row - 1, 2), 12);
+    const thickness = clamp(lane.part.drums ? 0.6 * row : row - 1, 2, 12);
     const stop = firstFrom(start, (left + TILE_WIDTH) / zoom);
     pen.fillStyle = lane.colour;
     for (let note = firstFrom(start, (left - 8) / zoom - longest); note < stop; note++) {
@@ -211,7 +211,7 @@ export class Roll {
     const y = (NUMBERS_HEIGHT + RULER_HEIGHT) / 2;
     pen.font = `600 11px ${this.#theme.font}`;
     changes.forEach(([second, name], index) => {
-      const x = Math.max(Math.round(second * zoom), left); // one that began out of view is named too
+      const x = Math.max(Math.round(second * zoom), left); // it may have begun out of view
       const next = (changes[index + 1]?.[0] ?? ruler.end) * zoom;
       if (next < left || x > left + width) return;
       const fits = x + pen.measureText(name).width + 4 <= next;

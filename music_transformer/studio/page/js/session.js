@@ -20,7 +20,7 @@ function claim(id) {
 
 /**
  * Sends "change", with the `cause` ("song", "offer", "version" or null) of any new music to show;
- * and "message", with its `text` and whether it `isError`.
+ * "job", with news of the song's job; and "message", with its `text` and whether it `isError`.
  */
 export class Session extends EventTarget {
   song = null; // as the server tells it
@@ -203,8 +203,11 @@ export class Session extends EventTarget {
     const versions = [song?.version, shown ? variations[shown - 1] : song?.version];
     const [original, music] = await Promise.all(versions.map((each) => this.#view(song, each)));
     if (music !== this.music || original !== this.original) cause ??= "version";
+    const withoutJob = (each) => JSON.stringify({ ...each, job: null });
+    const isSame = shown === this.shown && withoutJob(song) === withoutJob(this.song);
     Object.assign(this, { song, shown, original, music });
-    this.dispatchEvent(new CustomEvent("change", { detail: { cause } }));
+    if (cause || !isSame) this.dispatchEvent(new CustomEvent("change", { detail: { cause } }));
+    this.dispatchEvent(new Event("job"));
 
     const wanted = [song?.version, ...variations].map((version) => version?.id);
     for (const id of this.#views.keys()) if (!wanted.includes(id)) this.#views.delete(id);

@@ -1,4 +1,4 @@
-// The lanes: their heads, scrolling and zooming, the playhead, and selecting with a pointer or keys.
+// The lanes: their heads, scrolling and zooming, the playhead, and selecting.
 
 import { $, element } from "./dom.js";
 import { clamp, firstFrom } from "./numbers.js";
@@ -13,7 +13,7 @@ const OPENING_BAR = 46,
 const END_ROOM = 24,
   DRAG_PIXELS = 4;
 
-/** Sends "select" when the selection changes, "seek" with a second, and "remix" for mute or solo. */
+/** Sends "select" for a new selection, "seek" with a second, and "remix" for mute or solo. */
 export class Timeline extends EventTarget {
   music = null;
   selection = null; // {start, stop, keys}: seconds, and the keys of parts or null for all

@@ -6,6 +6,7 @@ const AHEAD = 1; // seconds of notes that are on the audio clock
 const DELAY = 0.05; // from a command to its sound
 const TAIL = 1; // of silence, after which playing stops
 const TICK_MS = 100;
+const REST_MS = 2000; // by when the room has died away
 const SOLO_LEVEL = 3.2; // for one part; a band is turned down
 const REVERB_LEVEL = 0.22,
   REVERB_SECONDS = 1.4;
@@ -101,6 +102,8 @@ export class Player extends EventTarget {
     this.#mix = null;
     this.isPlaying = false;
     clearInterval(this.#timer);
+    // An audio context that runs uses the processor even in silence.
+    this.#timer = setTimeout(() => this.isPlaying || this.#context?.suspend(), REST_MS);
     this.dispatchEvent(new Event("change"));
   }
 
