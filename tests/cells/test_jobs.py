@@ -96,6 +96,15 @@ def test_a_loop_has_no_silence_at_either_end(beginner):
     assert result.loop == 12 and MidiFile.from_bytes(result.data).events["tick"].max() == 24 * 480
 
 
+def test_a_loops_instruments_are_still_chosen_after_its_reset(beginner):
+    file = MidiFile.from_bytes(pop_bytes(4, first_bar=2))
+    file.events["tick"][file.events["status"] & 0xF0 == 0xC0] = 100
+    song = with_metas(file.to_bytes(), (0, 4, None, "7E7F0901F7"))
+    events = MidiFile.from_bytes(beginner.continue_(song, bars=1, loop=True, seed=0).data).events
+    programs, reset = (events["tick"][events["status"] == status] for status in (0xC0, 0xF0))
+    assert programs.min() > reset.max()
+
+
 def test_a_loops_last_bar_leaves_room_for_the_pickup(beginner):
     song = song_bytes([(TUNE, 3, 1, 67), *pop_notes(4, first_bar=1)])
     result = beginner.continue_(song, bars=2, loop=True, seed=0)

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from music_transformer.midi.channels import Channels
 from music_transformer.midi.events import END_OF_TRACK, METRE, MidiFile, is_meta, metre_payload
 from music_transformer.midi.reading import notes_of
 from music_transformer.midi.splice import Primer
+from music_transformer.midi.timeline import NEVER
 from music_transformer.theory.bars import Bars
 
 _EARLY = 0.12  # quarter notes by which a note may come before its beat
@@ -29,7 +31,11 @@ def without_opening_silence(primer: Primer, bars: Bars) -> Primer:
     if tick <= 0:
         return primer
     events = primer.file.events.copy()
-    events["tick"] = np.maximum(events["tick"] - tick, 0)
+    # At one tick, tracks play in their order. What followed a reset must still follow it.
+    resets = Channels(primer.file).resets.tick
+    last_reset = resets[resets < tick].max() if (resets < tick).any() else NEVER
+    earliest = (events["tick"] > last_reset) & ~is_meta(events, METRE)
+    events["tick"] = np.maximum(events["tick"] - tick, earliest)
     file = primer.file.with_events(events)
     if has_pickup and bars.source == "file":
         file = file.with_events(events[~is_meta(events, METRE) | (events["tick"] > 0)])

@@ -16,7 +16,7 @@ from music_transformer.midi.piece import Part
 from music_transformer.theory.chord_symbols import read_key
 from music_transformer.theory.chords import TONES
 from music_transformer.theory.key import Key, best_key
-from music_transformer.tokens.cells.board import REACH
+from music_transformer.tokens.cells.board import FURTHEST_REPEAT
 from music_transformer.tokens.cells.features import BASS_ROLE, CHORDS_ROLE, NOVELTY_CLASSES
 from music_transformer.tokens.cells.song import (
     CHORD_PART,
@@ -112,8 +112,8 @@ def sheet_bars(job: Job) -> tuple[np.ndarray, int]:
     song = job.sheet.song
     opening = min(int(song.notes["bar"][0]) if len(song.notes) else job.first, job.first)
     until = job.first if job.heard_until is None else job.heard_until
-    before = np.arange(opening + max(until - opening - REACH, 0) // 16 * 16, until)
-    after = np.arange(job.stop, min(job.stop + REACH, len(song.bars)))
+    before = np.arange(opening + max(until - opening - FURTHEST_REPEAT, 0) // 16 * 16, until)
+    after = np.arange(job.stop, min(job.stop + FURTHEST_REPEAT, len(song.bars)))
     if job.directions.loop:
         downbeat = opening + (job.sheet.pickup > 0)
         after = np.arange(downbeat, min(downbeat + _LOOP_BARS, until))

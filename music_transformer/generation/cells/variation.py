@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from music_transformer.config import Sampling
+from music_transformer.generation.cells import density
 from music_transformer.generation.cells.ending import held_to_the_end
 from music_transformer.generation.cells.feel import Feel
 from music_transformer.generation.cells.heads import Question
@@ -126,6 +127,8 @@ class Variation:
         allowed = rules.choices(board, sources)
         logits = question.logits(output)[: len(allowed)].astype(float)
         logits[NEW] -= _NATS_A_NOTE * len(rules.opening)
+        if board.density[self.bar, rules.part]:
+            logits[FIRST_REPEAT:] += density.repeat_bias(board, self.bar, rules.part, sources)
 
         contents = np.concatenate([[SILENT, UNKNOWN], board.content[sources, rules.part]])
         kinds, kind_of = np.unique(contents, return_inverse=True)
@@ -142,7 +145,10 @@ class Variation:
         for _ in range(_MOST_IN_A_CELL):
             describe_position(self.board, position.blank())
             rules.limit_slots(self.board, position.allowed)
-            slot = self._answer(position, output, sampling)
+            logits = position.logits(output)
+            if self.board.density[self.bar, rules.part]:
+                logits += density.position_bias(self.board, self.bar, rules.part)
+            slot = self._draw(logits, position.allowed, sampling)
             if slot == END_OF_CELL:
                 return
             add_note(self.board, self._new_note(rules, slot, output, sampling))
@@ -180,7 +186,7 @@ class Variation:
 
     def _make_room(self, notes: int) -> None:
         if self.board.cursor["notes"][0] + notes > len(self.board.notes):
-            self.board = self.board.copy(room=len(self.board.notes) + notes)
+            self.board = self.board.copy(more_notes=len(self.board.notes) + notes)
 
 
 def fingerprint(notes: np.ndarray) -> bytes:

@@ -28,7 +28,7 @@ Record: TypeAlias = Any  # one row of a structured array, whose fields Numba giv
 
 UNKNOWN, SILENT = -1, 0  # as a cell's content
 NONE, NO_PITCH = -1, 128
-REACH = 1024  # bars, either way, within which a cell can be repeated
+FURTHEST_REPEAT = 1024  # bars, either way, within which a cell can be repeated
 _HASH_FACTOR = 1_000_003
 
 # Pitch classes are sets of 12 bits, one set for each sixteenth of a bar.
@@ -137,9 +137,9 @@ class Board(NamedTuple):
     candidates: np.ndarray
     cursor: np.ndarray  # one record
 
-    def copy(self, room: int = 0) -> "Board":
+    def copy(self, more_notes: int = 0) -> "Board":
         """An independent board, with room for so many more notes."""
-        notes = np.concatenate([self.notes, np.zeros(room, NOTE)])
+        notes = np.concatenate([self.notes, np.zeros(more_notes, NOTE)])
         return type(self)(notes, *(array.copy() for array in self[1:]))
 
 
@@ -259,7 +259,7 @@ def mark_known(board: Board, bar: int, part: int) -> None:
     if size_of(cell) == 0:
         board.content[bar, part] = SILENT
         return
-    for distance in range(1, min(REACH, len(board.bars)) + 1):
+    for distance in range(1, min(FURTHEST_REPEAT, len(board.bars)) + 1):
         for other in (bar - distance, bar + distance):
             is_played = 0 <= other < len(board.bars) and board.content[other, part] > SILENT
             if is_played and board.cells[other, part].notes_hash == cell.notes_hash:

@@ -1,9 +1,9 @@
 """Writing one cell: open it, add its notes, and close it."""
 
 from music_transformer.tokens.cells.board import (
+    FURTHEST_REPEAT,
     LOOKAHEAD,
     NONE,
-    REACH,
     SILENT,
     Board,
     Record,
@@ -43,7 +43,7 @@ def _find_last_note(board: Board) -> None:
     cursor = board.cursor[0]
     cursor.latest_bar = cursor.last_note = cursor.last_slot = cursor.last_gap = NONE
     ticks_back = 0
-    for bar in range(cursor.bar - 1, max(cursor.bar - REACH, 0) - 1, -1):
+    for bar in range(cursor.bar - 1, max(cursor.bar - FURTHEST_REPEAT, 0) - 1, -1):
         ticks_back += SLOT_TICK[board.bars[bar].slots]
         if board.content[bar, cursor.part] > SILENT:
             cursor.latest_bar = bar
@@ -54,7 +54,7 @@ def _find_last_note(board: Board) -> None:
 
 @inner
 def _hear_others(board: Board) -> None:
-    """Gather what the other parts sound and strike, in this bar and at the start of the next."""
+    """Gather what the other parts hold and play, in this bar and at the start of the next."""
     cursor = board.cursor[0]
     sixteenths = board.bars[cursor.bar].slots // SLOTS_PER_SIXTEENTH
     has_next = cursor.bar + 1 < len(board.bars)

@@ -1,8 +1,8 @@
 """Finding the known cells that the cursor's cell could repeat, or is likely to resemble."""
 
 from music_transformer.tokens.cells.board import (
+    FURTHEST_REPEAT,
     NONE,
-    REACH,
     SILENT,
     UNKNOWN,
     Board,
@@ -34,7 +34,7 @@ def find_candidates(board: Board) -> None:
     """List the part's best cells to repeat, rests among them, and then other parts in this bar."""
     cursor = board.cursor[0]
     bar, part = cursor.bar, cursor.part
-    first, stop = max(bar - REACH, 0), min(bar + REACH + 1, len(board.bars))
+    first, stop = max(bar - FURTHEST_REPEAT, 0), min(bar + FURTHEST_REPEAT + 1, len(board.bars))
     for other in range(first, stop):
         if _can_repeat(board, other):
             board.comparisons[board.content[other, part]].uses = 0

@@ -151,7 +151,7 @@ def _describe_harmony(board: Board, slot: int, question: Record) -> None:
 
 @inner
 def _describe_unisons(board: Board, slot: int, values: np.ndarray) -> None:
-    """Mark the very pitches that other parts strike here."""
+    """Mark the very pitches that other parts start here."""
     cursor = board.cursor[0]
     for part in range(1, len(board.parts)):
         cell = board.cells[cursor.bar, part]
