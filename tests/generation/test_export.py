@@ -2,16 +2,21 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from making import CLEAN, small_config, untrained
+import torch
+from making import CLEAN, groove_bytes, small_config, untrained
 
 from music_transformer import Composer, read_midi
 from music_transformer.checkpoint import Checkpoint, bundled_names
+from music_transformer.generation.cells.heads import new_questions
 from music_transformer.generation.onnx import store
 from music_transformer.nn import MusicTransformer
 from music_transformer.tokens import make_tokenizer
+from music_transformer.tokens.cells.codec import song_of
+from music_transformer.tokens.cells.task import whole_song
+from music_transformer.tokens.cells.walk import Transcript, step_inputs
 
 
-@pytest.mark.parametrize("name", bundled_names())
+@pytest.mark.parametrize("name", sorted(set(bundled_names()) - {"band"}))
 def test_a_bundled_models_step_follows_the_model(name):
     composer = Composer.load(name, engine="onnx")
     ids, session, found = composer.tokenizer.encode(read_midi(CLEAN))[:120], composer.session(), []
@@ -19,6 +24,27 @@ def test_a_bundled_models_step_follows_the_model(name):
         found.append(session.log_probs())
         session.feed([token])
     assert np.abs(np.exp(found) - np.exp(composer.log_probs(ids))).sum(axis=1).mean() < 0.03
+
+
+def test_the_bands_step_and_its_numpy_heads_follow_the_model():
+    composer, transcript = Composer.load("band", engine="onnx"), Transcript.blank(120)
+    whole_song(song_of(read_midi(groove_bytes(0)))).transcribe(transcript, 120)
+    inputs = step_inputs(transcript.steps[None])
+    batch = {name: torch.from_numpy(a) for name, a in (inputs | transcript.questions()).items()}
+    with torch.no_grad():
+        wanted = composer.model.nats(batch)
+
+    engine = composer.runtime.new_engine()
+    outputs = [engine.run({name: a[:, [i]] for name, a in inputs.items()})[0] for i in range(120)]
+    questions = new_questions(composer.runtime.weights("heads."))
+    for name in ("choice", "position", "pitch", "chord"):
+        question, found = questions[name], []
+        for record in getattr(transcript, name)[: len(wanted[name])]:
+            for field in record.dtype.names:
+                question.record[field] = record[field]
+            odds = np.exp(question.logits(outputs[record["step"]]).astype(float))
+            found.append(np.log(odds @ record["allowed"]) - np.log(odds @ record["right"]))
+        assert np.abs(found - wanted[name].numpy()).mean() < 0.05, name
 
 
 def test_a_new_model_exports_though_many_of_its_weights_are_equal_or_zero():
