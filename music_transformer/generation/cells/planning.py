@@ -59,7 +59,7 @@ def plan_of(job: Job) -> Plan:
     chords_are_heard = not job.changes and sets_harmony(song, ~written, first, stop)
     song = song.with_chords(~written if chords_are_heard else None)
     written[CHORD_PART] = not (job.changes or chords_are_heard)
-    has_company = song.counts()[first:stop, 1:][:, ~written[1:]].any()
+    has_company = bool(song.counts()[first:stop, 1:][:, ~written[1:]].any())
     key = _key(job, heard, first, stop, harmonises=has_company and written[CHORD_PART])
     closing_chord = tonic_chord(key) if key and job.directions.ending else None
     if job.changes:
@@ -98,7 +98,7 @@ def _keeping_to_chords(plan: Plan, chosen: np.ndarray, parts: Sequence[Part]) ->
     followers = [part for part in task.order.tolist() if chosen[part] and roles[part]]
 
     # The bass line is a bass's, or else that of the lowest part with chords.
-    is_playing = is_new | lately.counts().any(axis=0)
+    is_playing = is_new | (lately.counts().sum(axis=0) > 0)
     order = task.song.writing_order()
     lowest = [
         p for role in (BASS_ROLE, CHORDS_ROLE) for p in order if roles[p] == role and is_playing[p]

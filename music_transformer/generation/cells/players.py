@@ -47,7 +47,7 @@ def ranges(parts: Sequence[Part], song: CellSong) -> dict[int, range]:
     Chords stay under a tune, if the song has one in a singer's range or above.
     """
     tune = song.notes["pitch"][song.parts["is_melody"][song.notes["part"]]]
-    has_notes, found = song.counts().any(axis=0), {}
+    has_notes, found = song.counts().sum(axis=0) > 0, {}
     for number, part in enumerate(parts, 1):
         role = role_of(part)
         if has_notes[number] or not role:

@@ -67,7 +67,7 @@ class Rules:
     def pitches(self, board: Board, slot: int) -> np.ndarray:
         """Whether the part may play each pitch at a slot; or for the chord part, each chord."""
         if self._closing_chord is not None and self.part == CHORD_PART:
-            return self._closing_chord == _PITCHES
+            return np.equal(_PITCHES, self._closing_chord)
         own = self.plan.ranges.get(self.part, range(128))
         allowed = (own.start <= _PITCHES) & (own.stop > _PITCHES)
         if self._closing_chord is not None and board.parts["is_pitched"][self.part]:
