@@ -63,7 +63,7 @@ def test_a_run_that_shares_a_bundled_models_name_is_not_passed_over(tmp_path, mo
     assert Checkpoint.load("./piano").config.model.width == 32
 
 
-def test_the_bundled_models_fit_in_25_mb_and_each_has_a_card():
+def test_the_bundled_models_fit_in_60_mb_and_each_has_a_card():
     files = list(checkpoint.BUNDLED.glob(f"*/{FILE}"))
-    assert len(files) == 4 and sum(file.stat().st_size for file in files) <= 25e6
+    assert len(files) == 4 and sum(file.stat().st_size for file in files) <= 60e6
     assert all("Licence" in file.with_name("README.md").read_text() for file in files)

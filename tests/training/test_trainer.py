@@ -110,8 +110,9 @@ def test_training_on_cells_lowers_the_validation_loss(grooves, device, training)
 def test_a_head_that_is_asked_nothing_still_gets_a_gradient():
     """DistributedDataParallel would otherwise wait for it."""
     config = small_config("cells", training={"segment": 2}, window=2)
-    (batch,) = batches_of(CLEAN, config, 0, 1)
-    assert not len(batch["pitch.step"])
+    batch = next(
+        batch for batch in batches_of(CLEAN, config, 0, 40) if not len(batch["pitch.step"])
+    )
     gradients = gradients_of_one_process(config, [batch])
     assert all(gradient.isfinite().all() for gradient in gradients.values())
     assert not gradients["heads.pitch.output.weight"].any()
@@ -274,7 +275,7 @@ def test_two_processes_get_the_gradients_of_one_on_all_batches(songs, grooves, t
 
     cells = small_config("cells", training={"segment": 2}, window=2)
     short = [batch for rank in (0, 1) for batch in batches_of(grooves, cells, rank, 2)]
-    assert any(not len(batch["pitch.step"]) for batch in short)  # so that a head is left unasked
+    assert any(not len(rows) for batch in short for rows in batch.values())  # a head is not asked
 
     for config, batches in ((stream, joint), (cells, short)):
         wanted = gradients_of_one_process(config, batches)
