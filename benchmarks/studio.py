@@ -143,7 +143,7 @@ def _until_text(tab: Page, element: str, text: str) -> None:
         """async ([id, text]) => {
           const frame = () => new Promise(requestAnimationFrame);
           while (!document.getElementById(id).textContent.includes(text)) {
-            if (document.querySelector(".error")) throw new Error(message.textContent);
+            if (document.querySelector("#message.error")) throw new Error(message.textContent);
             await frame();
           }
           await frame();

@@ -48,7 +48,7 @@ class Recording:
         played = make_events(ticks, status & 0xF, status, a, b)
 
         file = MidiFile.blank()
-        for side, name in enumerate(_NAMES):
+        for side, name in enumerate(_NAMES[: played["track"].max() + 1]):  # a primer has no answer
             piano = make_events(0, side, midi.PROGRAM | side, 0, 0)
             file = file.named(side, name).with_added(piano)
         file = file.with_added(played, *_endings(played, round((now - origin) * _TICKS_A_SECOND)))

@@ -60,6 +60,8 @@ class Step(BaseModel):
 class Song(BaseModel):
     format: int = FORMAT
     name: str
+    metre: str | None = None  # the user's, in place of what is found in each version
+    tempo: float | None = None  # likewise
     steps: list[Step] = Field(min_length=1)
     position: int = Field(default=0, ge=0)  # among the steps; those after it have been undone
 

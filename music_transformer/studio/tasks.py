@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -15,10 +15,12 @@ from music_transformer.config import require
 from music_transformer.errors import MusicTransformerError
 from music_transformer.midi.gap import Gap
 from music_transformer.midi.reading import read_midi
-from music_transformer.studio.store import Offer, Version, version_id
+from music_transformer.studio.store import Offer, Song, Version, version_id
 from music_transformer.studio.worker import Progress
+from music_transformer.theory.bars import forced_bars
 
 MOST_VARIATIONS = 8
+Seed: TypeAlias = Annotated[int, Field(ge=0, lt=2**53)]  # JavaScript rounds larger ones
 
 _WHERE = {
     "continue": {"bars", "seconds", "primer_bars", "primer_seconds", "instruments"},
@@ -58,7 +60,7 @@ class Task(BaseModel):
 
     model: str = AUTO
     variations: Annotated[int, Field(ge=1, le=MOST_VARIATIONS)] = 4
-    seed: Annotated[int, Field(ge=0, lt=2**53)] | None = None  # JavaScript rounds larger ones
+    seed: Seed | None = None
     temperature: float | None = None
 
     @model_validator(mode="after")
@@ -104,9 +106,13 @@ def models(folders: list[Path]) -> list[str]:
     return [*reserved, *(f"./{name}" if name in reserved else name for name in latest)]
 
 
-def warm_up(progress: Progress) -> None:
-    """Load the model that most songs need, while the user is still choosing one."""
-    _composer(AUTO).variations(None, 1, bars=1, instruments=["bass"], progress=progress)
+def warm_up(model: str, progress: Progress) -> None:
+    """Load a model while the user is still choosing a task. For "auto", the one for bars."""
+    composer = composer_named(model)
+    if composer.writer.arranges:
+        composer.variations(None, 1, bars=1, instruments=["bass"], progress=progress)
+    else:
+        composer.runtime.new_engine()
 
 
 def compose(data: bytes | None, task: Task, progress: Progress) -> tuple[Offer, list[bytes]]:
@@ -125,14 +131,16 @@ def compose(data: bytes | None, task: Task, progress: Progress) -> tuple[Offer, 
     return offer, [result.data for result in results]
 
 
-def export(data: bytes, version: Version, suffix: str, _progress: Progress) -> bytes:
+def export(data: bytes, song: Song, version: str, suffix: str, _progress: Progress) -> bytes:
     """A "wav" or a "musicxml" file."""
-    song = Composition(data, 0, 0, "", read_midi(data), version.loop)
-    return song.audio() if suffix == "wav" else song.musicxml()
+    piece = read_midi(data)
+    bars = forced_bars(piece, song.metre, song.tempo) if song.metre or song.tempo else None
+    music = Composition(data, 0, 0, "", piece, song.versions()[version].loop, bars)
+    return music.audio() if suffix == "wav" else music.musicxml()
 
 
 def _compositions(data: bytes | None, task: Task, progress: Progress) -> list[Composition]:
-    composer, count, given = _composer(task.model), task.variations, task.given()
+    composer, count, given = composer_named(task.model), task.variations, task.given()
     options = {name: given[name] for name in given.keys() & _PASSED_ON}
     options["progress"] = progress
     if task.task == "continue":
@@ -169,7 +177,7 @@ def _version(result: Composition) -> Version:
     )
 
 
-def _composer(name: str) -> Composer:
+def composer_named(name: str) -> Composer:
     """A run that is still training is loaded again when its weights have changed."""
     weights = Path(name, FILE)
     return _loaded(name, weights.stat().st_mtime if weights.exists() else 0)

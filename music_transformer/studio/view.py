@@ -22,11 +22,11 @@ _USUAL_BEND_RANGE = 2  # semitones
 
 
 @lru_cache(16)
-def view(data: bytes) -> bytes:
+def view(data: bytes, metre: str | None, tempo: float | None) -> bytes:
     """As JSON: the facts of `inspect`, with each part's notes and controllers."""
     reading = read_source(data)
     piece = reading.piece()
-    bars, melody = find_bars(piece), melody_part(piece)
+    bars, melody = find_bars(piece, metre, tempo), melody_part(piece)
     facts = describe(piece, bars)
     for index, (part, key) in enumerate(zip(piece.parts, _keys(piece), strict=True)):
         facts["parts"][index] |= {

@@ -9,6 +9,7 @@ import json
 import re
 import wave
 from functools import cache
+from itertools import starmap
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
@@ -17,7 +18,8 @@ import numpy as np
 import pytest
 from making import CASES, SCORE, band_bytes, midi_bytes, note, rows, untrained
 
-from music_transformer import read_midi
+from music_transformer import Composer, read_midi
+from music_transformer.live import Note, Tick
 from music_transformer.midi.events import MidiFile
 from music_transformer.render.audio import render
 
@@ -260,7 +262,9 @@ def test_free_playing_has_one_time_everywhere_and_a_users_own_model(tab):
     assert tab.locator("#playhead").bounding_box()["x"] == pytest.approx(point(tab, 125)[0], abs=1)
 
     tab.locator("summary", has_text="Model").click()
-    tab.locator("[name=model]").select_option(label=str(Path("runs", "<i>mine")))
+    with tab.expect_response("**/api/prepare") as preparing:
+        tab.locator("[name=model]").select_option(label=str(Path("runs", "<i>mine")))
+    assert preparing.value.ok
     compose(tab, model="runs")
     result = shown(tab)
     assert rows(result) != rows(song)
@@ -422,6 +426,126 @@ def test_refusals_leave_the_song_and_names_stay_text(tab):
     expect(tab.locator("#songs")).not_to_contain_text(name)
 
 
+def test_a_given_metre_and_tempo_hold_for_the_ruler_tasks_scores_and_reloads(tab):
+    open_song(tab, "short", data := band_song(6))
+    tab.locator("#facts").click()
+    tab.locator("#given-metre").fill("3/5")
+    press(tab, "Apply")
+    expect(tab.locator("#bars-problem")).to_contain_text("cannot be '3/5'")
+    tab.locator("#given-metre").fill("2/4")
+    tab.locator("#given-tempo").fill("240")
+    press(tab, "Apply")
+    says(tab, "Bars as you gave them")
+    tab.reload()
+    expect(tab.locator("#facts")).to_contain_text("2/4 · 240 bpm · 24 bars")
+    compose(tab, "Rewrite", **{"from": 17, "to": 20}, variations=1)
+    assert outside(shown(tab), 8, 10, PARTS) == outside(read_midi(data), 8, 10, PARTS)
+    assert b"<beats>2</beats>" in fetched(tab, "MusicXML")[1]
+
+    tab.locator("#facts").click()
+    for field in ("#given-metre", "#given-tempo"):
+        tab.locator(field).fill("")
+    press(tab, "Apply")
+    expect(tab.locator("#facts")).to_contain_text("4/4 · 120 bpm · 6 bars")
+
+
+# Web MIDI with one keyboard and one synthesizer. `breakIn` is called while an answer sounds.
+_MIDI_DEVICES = """() => {
+  const keyboard = { id: "in", name: "<i>Keys", state: "connected" };
+  const sounding = new Set(), sent = [];
+  const send = ([status, pitch, velocity]) => {
+    sent.push([status, pitch, velocity]);
+    status === 0x90 ? sounding.add(pitch) : sounding.delete(pitch);
+    if (status === 0x90) midi.breakIn?.();
+  };
+  const synthesizer = { id: "out", name: "Synth", state: "connected", send };
+  const access = { inputs: new Map([["in", keyboard]]), outputs: new Map([["out", synthesizer]]) };
+  navigator.requestMIDIAccess = async () => access;
+  window.midi = {
+    sounding,
+    sent,
+    play: (...data) => keyboard.onmidimessage({ data, timeStamp: performance.now() }),
+    unplug: () => ((keyboard.state = "disconnected"), access.onstatechange()),
+  };
+}"""
+
+# Plays a key, and does something at the answer's first note. Gives how many sound before and after.
+_INTERRUPT = """(action) => new Promise((resolve) => {
+  midi.breakIn = () => {
+    midi.breakIn = null;
+    const before = midi.sounding.size;
+    if (action === "play") midi.play(0x92, 67, 90);
+    else if (action === "unplug") midi.unplug();
+    else if (action === "leave") dispatchEvent(new Event("pagehide"));
+    resolve([before, midi.sounding.size]);
+  };
+  midi.play(0x92, 67, 70);
+  midi.play(0x92, 67, 0);
+})"""
+
+
+def test_a_midi_keyboard_is_answered_until_it_plays_again_and_nothing_hangs(tab):
+    tab.evaluate(_MIDI_DEVICES)
+    press(tab, "Live")
+    tab.get_by_label("Answers sound on").select_option(label="Synth")
+    tab.get_by_label("After a pause").select_option("0.3")
+    tab.get_by_label("Sound my keys").uncheck()
+    expect(tab.locator("#midi-input option:checked")).to_have_text("<i>Keys")
+    for action in ("play", "leave"):
+        before, after = tab.evaluate(_INTERRUPT, action)
+        assert before > 0 and after == 0
+    sent = tab.evaluate("midi.sent")
+    tab.reload()
+    says(tab, "Opened Exchange")
+    expect(lanes(tab)).to_have_text(["Player", "Answer"])
+    song = shown(tab)
+    assert song.velocity[song.part == 0].tolist() == [70, 90, 70]
+    heard = sorted(pitch for status, pitch, _ in sent if status == 0x90)
+    assert sorted(song.pitch[song.part == 1]) == heard
+
+    tab.evaluate(_MIDI_DEVICES)
+    press(tab, "Live")
+    tab.get_by_label("Answers sound on").select_option(label="Synth")
+    tab.get_by_label("After a pause").select_option("0.3")
+    before, after = tab.evaluate(_INTERRUPT, "unplug")
+    assert before > 0 and after == 0
+    press(tab, "Discard")
+    assert tab.evaluate("midi.sounding.size") == 0 and rows(shown(tab)) == rows(song)
+
+
+def test_the_computers_keys_record_a_primer_and_are_answered_without_web_midi(tab):
+    tab.evaluate("navigator.requestMIDIAccess = undefined")
+    tab.evaluate("import('/js/main.js').then(({loadFont}) => loadFont()).then(() => null)")
+    fill(tab, seed=1)
+    press(tab, "Record")
+    expect(tab.locator("#midi-problem")).to_contain_text("no Web MIDI")
+    tab.keyboard.down("a")
+    until_heard(tab)
+    for key in ("a", "x", "Space"):  # a key that repeats, an octave up, and the pedal
+        tab.keyboard.down(key)
+    tab.keyboard.up("a")
+    tab.keyboard.press("w")
+    tab.keyboard.up("Space")
+    tab.locator("#board div", has_text="G").click()
+    tab.keyboard.down("d")  # still down at the end
+    tab.keyboard.press("Enter")
+    says(tab, "Opened Recording")
+    tab.keyboard.up("d")
+    song = shown(tab)
+    assert song.pitch.tolist() == [60, 73, 79, 76] and names(song) == ["Player"]
+    assert song.start[0] == 0 and song.end[0] <= song.start[1] <= song.release[0]
+
+    press(tab, "Live")
+    tab.get_by_label("Sound my keys").uncheck()
+    tab.get_by_label("After a pause").select_option("0.3")
+    tab.keyboard.press("g")
+    until_heard(tab)
+    tab.keyboard.press("Escape")
+    says(tab, "Opened Exchange")
+    expect(lanes(tab)).to_have_text(["Player", "Answer"])
+    until_heard(tab, False)
+
+
 def call(server, path, body=None, **headers):
     """As a script would. Gives the status and the JSON, or else the bytes."""
     if isinstance(body, dict):
@@ -453,6 +577,28 @@ def test_a_script_composes_and_is_told_what_is_wrong(server):
     ]:
         status, answer = call(server, f"{path}/compose?wait=true", wrong)
         assert status == 400 and problem in answer["error"] and " --" not in answer["error"]
+
+
+def test_a_script_gets_the_answers_of_the_python_api(server):
+    played = [[0, 60, 70], [0.5, 60, 0], [0.5, 67, 80], [1, 67, 0]]
+    path = "/api/exchanges/" + call(server, "/api/exchanges", {"seed": 3})[1]["id"]
+    assert call(server, path, {"notes": played, "until": 1.9}) == (200, {"notes": []})
+    answer = call(server, path, {"until": 9})[1]["notes"]
+    wanted = Composer.load("piano").live(seed=3).respond([*starmap(Note, played), Tick(9)])
+    assert answer and list(starmap(Note, answer)) == list(wanted)
+
+    for route, wrong, problem in [
+        (path, {"notes": [[10, 128, 70]], "until": 11}, "the pitch must be"),
+        (path, {"until": -1}, "until: "),
+        ("/api/exchanges/0", {"until": 1}, "no longer has this exchange"),
+        ("/api/exchanges", {"pause": 0}, "the pause must be"),
+        ("/api/exchanges", {"model": str(server.home)}, "no model is"),
+        ("/api/recordings", {"pedals": [[0, 127]]}, "no note was played"),
+    ]:
+        status, answer = call(server, route, wrong)
+        assert status == 400 and problem in answer["error"]
+    for route in (path, "/api/exchanges", "/api/recordings"):
+        assert call(server, route, {}, Origin="http://elsewhere.test")[0] == 403
 
 
 def test_it_serves_only_its_own_files_and_only_to_its_own_page(server):

@@ -1,10 +1,12 @@
 // Joins the session, the timeline, the player and the form, and wires the buttons around them.
 
 import { choices, once, request } from "./api.js";
+import { listenToBars } from "./bars.js";
 import { $, counted, element } from "./dom.js";
 import { Downloads } from "./downloads.js";
 import { listenToKeys } from "./keys.js";
 import { listSongs } from "./library.js";
+import { PlayingDialog } from "./live/dialog.js";
 import { Panel } from "./panel.js";
 import { clockTime } from "./rulers.js";
 import { Session } from "./session.js";
@@ -15,12 +17,15 @@ import { Timeline } from "./timeline.js";
 
 const LEAD_IN = 1.5; // seconds of the song, at least, that are heard before a variation's new music
 
-const loadFont = once(async () => new SoundFont(await (await request("soundfont")).arrayBuffer()));
+export const loadFont = once(
+  async () => new SoundFont(await (await request("soundfont")).arrayBuffer()),
+);
 export const session = new Session();
 export const timeline = new Timeline();
 export const player = new Player(loadFont, timeline.isHeard);
 const panel = new Panel(session, timeline);
 const downloads = new Downloads();
+const playing = new PlayingDialog(session, loadFont, () => panel.readModel());
 
 const on = (target, type, listener) => target.addEventListener(type, listener);
 const onClick = (id, listener) => on($(id), "click", listener);
@@ -74,6 +79,7 @@ function showVariations() {
 function showMusic(cause) {
   const { music, shown } = session;
   if (cause === "song") player.stop();
+  if (cause === "bars") timeline.select(null); // it lay between the old bar lines
   timeline.show(music, shown > 0, cause === "song");
   panel.showSong(cause === "song");
   if (!music) listSongs(session);
@@ -170,12 +176,21 @@ onClick("fit", () => timeline.zoomBy(0));
 on($("panel"), "submit", (event) => {
   event.preventDefault();
   $("scroller").focus();
-  session.compose(() => panel.read());
+  session.compose(() => panel.read()).then(() => player.prepare()); // while the model works
 });
 onClick("cancel", () => {
   downloads.cancel();
   session.cancel();
 });
+
+// Playing in
+
+for (const id of ["record", "live"]) {
+  onClick(id, () => {
+    player.stop();
+    playing.open(id === "live");
+  });
+}
 
 // Files
 
@@ -237,8 +252,10 @@ on(window, "focus", () => {
 showTheme();
 panel.update();
 listenToKeys(session, timeline);
+listenToBars(session);
 session.open(location.hash.slice(1) || null).then(() => {
   showSong();
+  playing.saveStashed();
   if (!session.music) listSongs(session);
   Promise.all([choices(), panel.loadChoices(), loadFont()]).catch(complain);
 });

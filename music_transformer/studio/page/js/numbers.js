@@ -10,4 +10,12 @@ export function firstFrom(values, wanted) {
   return low;
 }
 
+/** Undefined for no text. `name` is for the line that it throws. */
+export function readNumber(text, name) {
+  if (!text) return undefined;
+  const value = Number(text.replace(",", "."));
+  if (!Number.isFinite(value)) throw new Error(`The ${name} must be a number, not "${text}"`);
+  return value;
+}
+
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);

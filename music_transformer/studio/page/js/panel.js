@@ -1,7 +1,8 @@
 // The form: shows the fields that suit the song and the task, and reads them as a task for the API.
 
-import { get } from "./api.js";
+import { get, post } from "./api.js";
 import { $, element } from "./dom.js";
+import { readNumber } from "./numbers.js";
 import { readTime } from "./rulers.js";
 
 const GOES_ON = ["start", "continue", "end", "loop"];
@@ -30,6 +31,9 @@ export class Panel {
     for (const chip of $("chips").querySelectorAll("button")) {
       chip.addEventListener("click", () => this.#toggleInstrument(chip.value));
     }
+    this.#fields.model.addEventListener("change", ({ target }) => {
+      post("prepare", { model: target.value }).catch(() => {}); // Compose will say what is wrong
+    });
     this.#fields.more.addEventListener("change", ({ target }) => {
       this.#toggleInstrument(target.value.toLowerCase());
       target.value = "";
@@ -127,12 +131,9 @@ export class Panel {
   /** Throws a line for the user if the form asks for something that cannot be done. */
   read() {
     const { task } = this;
-    const request = {
-      task: GOES_ON.includes(task) ? "continue" : task,
-      model: this.#fields.model.value,
-    };
+    const request = { task: GOES_ON.includes(task) ? "continue" : task, ...this.readModel() };
     for (const name of ["chords", "key", "metre"]) request[name] = this.#text(name);
-    for (const name of ["tempo", "novelty", "density", "variations", "seed", "temperature"]) {
+    for (const name of ["tempo", "novelty", "density", "variations"]) {
       request[name] = this.#number(name);
     }
     request.instruments = listed(this.#text("instruments") ?? "");
@@ -146,6 +147,12 @@ export class Panel {
     }
 
     return { ...request, ...this.#where() };
+  }
+
+  /** The fields that a live exchange takes too. */
+  readModel() {
+    const model = this.#fields.model.value;
+    return { model, seed: this.#number("seed"), temperature: this.#number("temperature") };
   }
 
   #where() {
@@ -189,11 +196,7 @@ export class Panel {
   }
 
   #number(name, shown = name) {
-    const text = this.#text(name);
-    const value = text && Number(text.replace(",", "."));
-    if (text && !Number.isFinite(value))
-      throw new Error(`The ${shown} must be a number, not "${text}"`);
-    return value;
+    return readNumber(this.#text(name), shown);
   }
 
   #toggleInstrument(name) {

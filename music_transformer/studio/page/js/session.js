@@ -3,11 +3,12 @@
 import { Unreachable, choices, get, post, request } from "./api.js";
 import { rulerOf } from "./rulers.js";
 
-const POLL_MS = 80,
-  RETRY_MS = 1000;
+const RETRY_MS = 1000;
 const LOCK_MS = 1000; // for the page before a reload to let go of its song
 
 export const isActive = (job) => job?.state === "waiting" || job?.state === "running";
+
+const viewKey = (song, version) => `${version?.id} ${song?.metre} ${song?.tempo}`;
 
 /** Gives a function that lets go of a song, or null if another tab has it. */
 function claim(id) {
@@ -19,7 +20,7 @@ function claim(id) {
 }
 
 /**
- * Sends "change", with the `cause` ("song", "offer", "version" or null) of any new music to show;
+ * Sends "change", with the `cause` ("song", "offer", "version", "bars" or null) of any new music to show;
  * "job", with news of the song's job; and "message", with its `text` and whether it `isError`.
  */
 export class Session extends EventTarget {
@@ -31,7 +32,8 @@ export class Session extends EventTarget {
   #turns = Promise.resolve();
   #refusedFiles = 0;
   #letGo = null;
-  #poll = 0;
+  #retry = 0;
+  #isWatching = false;
   #isCutOff = false;
 
   get variations() {
@@ -60,6 +62,19 @@ export class Session extends EventTarget {
         throw error;
       }
     });
+  }
+
+  /** A new song of what was played. `onError` is told before the user is. */
+  record(take, onError) {
+    return this.#inTurn(async () => this.#switchTo(await post("recordings", take)), onError);
+  }
+
+  /** `readBars` gives the metre and the tempo, each null if it is to be found. */
+  overrule(readBars, onError) {
+    return this.#inTurn(async () => {
+      await this.#adopt(await this.#post("bars", readBars()), this.shown, "bars");
+      this.#say(this.song.metre || this.song.tempo ? "Bars as you gave them" : "Bars as found");
+    }, onError);
   }
 
   remove(id) {
@@ -138,12 +153,14 @@ export class Session extends EventTarget {
     return this.#turns;
   }
 
-  #inTurn(command) {
+  #inTurn(command, onError) {
     this.#turns = this.#turns.then(command).catch((error) => {
+      onError?.(error);
       this.#say(error.message, true);
       if (error instanceof Unreachable) {
         this.#isCutOff = true;
-        this.#pollIn(RETRY_MS);
+        clearTimeout(this.#retry);
+        this.#retry = setTimeout(() => this.refresh(), RETRY_MS);
       }
     });
     return this.#turns;
@@ -154,9 +171,13 @@ export class Session extends EventTarget {
     return post(`songs/${this.song.id}/${command}`, fields);
   }
 
-  #pollIn(milliseconds) {
-    clearTimeout(this.#poll);
-    this.#poll = setTimeout(() => this.refresh(), milliseconds);
+  /** Waits for news of the job. That takes no turn, so that no command waits behind it. */
+  async #watch() {
+    if (this.#isWatching) return;
+    this.#isWatching = true;
+    await get(`songs/${this.song.id}?watch=true`).catch(() => {}); // the refresh will say why
+    this.#isWatching = false;
+    this.refresh();
   }
 
   async #switchTo(song) {
@@ -209,23 +230,24 @@ export class Session extends EventTarget {
     if (cause || !isSame) this.dispatchEvent(new CustomEvent("change", { detail: { cause } }));
     this.dispatchEvent(new Event("job"));
 
-    const wanted = [song?.version, ...variations].map((version) => version?.id);
-    for (const id of this.#views.keys()) if (!wanted.includes(id)) this.#views.delete(id);
+    const wanted = [song?.version, ...variations].map((version) => viewKey(song, version));
+    for (const key of this.#views.keys()) if (!wanted.includes(key)) this.#views.delete(key);
     for (const version of variations) this.#view(song, version).catch(() => {}); // ahead of need
-    if (isActive(song?.job)) this.#pollIn(POLL_MS);
+    if (isActive(song?.job)) this.#watch();
   }
 
   async #view(song, version) {
     if (!version) return null;
-    if (!this.#views.has(version.id)) {
+    const key = viewKey(song, version);
+    if (!this.#views.has(key)) {
       const loading = get(`songs/${song.id}/versions/${version.id}.json`);
       this.#views.set(
-        version.id,
+        key,
         loading.then((view) => ({ ...view, version, ruler: rulerOf(view) })),
       );
-      loading.catch(() => this.#views.delete(version.id));
+      loading.catch(() => this.#views.delete(key));
     }
-    return this.#views.get(version.id);
+    return this.#views.get(key);
   }
 
   #say(text, isError = false) {

@@ -19,6 +19,6 @@ export function showWork(job, downloads) {
     tasks.unshift(job.state === "waiting" ? `${job.label}: waiting for the model` : job.label);
   $("work").hidden = !tasks.length;
   $("work-label").textContent = tasks.join(" · ");
-  if (isActive(job) && job.progress) $("progress").value = job.progress;
+  if (isActive(job)) $("progress").value = job.progress;
   else $("progress").removeAttribute("value");
 }

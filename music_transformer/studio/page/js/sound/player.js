@@ -7,12 +7,12 @@ const DELAY = 0.05; // from a command to its sound
 const TAIL = 1; // of silence, after which playing stops
 const TICK_MS = 100;
 const REST_MS = 2000; // by when the room has died away
-const SOLO_LEVEL = 3.2; // for one part; a band is turned down
+export const SOLO_LEVEL = 3.2; // for one part; a band is turned down
 const REVERB_LEVEL = 0.22,
   REVERB_SECONDS = 1.4;
 
 /** A little room and a limiter. Gives the node to play into. */
-function masterOf(context) {
+export function masterOf(context) {
   const { sampleRate } = context;
   const length = Math.round(REVERB_SECONDS * sampleRate);
   const room = new AudioBuffer({ numberOfChannels: 2, length, sampleRate });
@@ -77,13 +77,20 @@ export class Player extends EventTarget {
     this.load(this.#music, this.#loop, Math.max(second, 0));
   }
 
+  /** Sets the audio up ahead of need. */
+  prepare() {
+    if (this.#context) return;
+    this.#context = new AudioContext({ latencyHint: "balanced" });
+    this.#master = masterOf(this.#context);
+    if (!this.isPlaying) this.#context.suspend();
+  }
+
   async play() {
     if (this.isPlaying || !this.#music) return;
     this.isPlaying = true;
     this.dispatchEvent(new Event("change"));
     try {
-      this.#context ??= new AudioContext({ latencyHint: "balanced" });
-      this.#master ??= masterOf(this.#context);
+      this.prepare();
       [this.#font] = await Promise.all([this.#loadFont(), this.#context.resume()]);
     } catch (error) {
       this.stop();
