@@ -224,7 +224,8 @@ class Composer:
             bars or add or track is not None, "choose bars or tracks to rewrite, or parts to add"
         )
         gap = gap_of_bars(_source(song), bars, track, bool(add), _split(options)[0])
-        return self.rewrite(gap, count, add=add, **options)
+        composer = self._for(gap.piece, Directions(), infill_bars=True)
+        return composer.rewrite(gap, count, add=add, **options)
 
     def rewrite(
         self, gap: Gap, count: int, *, add: Sequence[str] = (), **options: Any

@@ -139,7 +139,11 @@ def _task(args: Namespace) -> Callable[..., list[Composition]]:
     def load(piece: Piece | None) -> Composer:
         name = args.checkpoint
         if name in (None, AUTO):
-            others = (name for name in ("instruments", "add", "bars") if getattr(args, name))
+            others = (
+                name
+                for name in ("instruments", "add", "bars", "infill_bars")
+                if getattr(args, name)
+            )
             name = model_for(piece, [*directions.asked(), *others])
         return Composer.load(name, args.device, args.engine)
 
@@ -179,6 +183,8 @@ def _summary(args: Namespace, result: Composition) -> str:
     if not _rewrites(args):
         bars = "1 bar" if args.bars == 1 else f"{args.bars} bars"
         length = bars if args.bars else f"{args.seconds or DEFAULT_SECONDS:g} s"
+        if result.loop is not None:
+            return f"a loop of {result.loop:.1f} s, with new music from {result.join:.1f} s"
         return f"{length} of new music from {result.join:.1f} s"
     done = [] if args.add is not None and args.track is None else ["rewritten"]
     done += [] if args.add is None else [f"with {args.add} added"]
@@ -206,7 +212,7 @@ def _check(args: Namespace) -> None:
     for flag in given("primer_seconds", "primer_bars"):
         require(args.primer or args.melody, f"there is no primer to cut: {flag} needs --primer")
     needs = "--track chooses the melody of --melody, or the parts for --infill-bars or --infill"
-    require(args.track is None or args.melody or args.infill or args.infill_bars, needs)
+    require(args.track is None or args.melody or inside, needs)
     for task in given("melody") + inside:
         for flag in given(*_ONLY_TO_CONTINUE):
             require(False, f"{flag} is for continuing, and not for {task}")

@@ -97,9 +97,9 @@ def instrument_named(name: str) -> int:
 
 def parts_named(names: str | Iterable[str]) -> list[Part]:
     """New parts, each called as it was asked for. A string lists names with commas between."""
-    parts = {}
+    parts = []
     for name in names.split(",") if isinstance(names, str) else names:
         instrument = instrument_named(name)
         title = plain_words(name).title()
-        parts[title] = Part(title, max(instrument, 0), is_drum=instrument == DRUMS)
-    return list(parts.values())
+        parts.append(Part(title, max(instrument, 0), is_drum=instrument == DRUMS))
+    return parts

@@ -1,7 +1,7 @@
 """Going on from a user's file, which keeps its own events, tracks and clock."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from music_transformer.midi.reading import MidiSource, notes_of, read_to_edit
 from music_transformer.midi.tempo import TempoMap
 from music_transformer.midi.writing import add_notes, note_offs
 
+if TYPE_CHECKING:
+    from music_transformer.theory.bars import Bars
+
 _HUNG_SECONDS = 4  # after the last note-on, a note with no note-off stops delaying the join
 _SAME_TEMPO = 1e-6
 
@@ -31,6 +34,7 @@ class Primer:
     file: MidiFile
     piece: Piece
     join: float
+    bars: "Bars | None" = None  # those of the song that it was cut from
 
     @classmethod
     def blank(cls, tempo: float = 120, metre: tuple[int, int] | None = None) -> Self:

@@ -119,6 +119,46 @@ def test_music_from_nothing_has_the_tempo_metre_and_key_that_were_asked_for(begi
     assert MidiFile.from_bytes(result.data).metas(KEY_SIGNATURE) == [(0, b"\xff\x01")]
 
 
+def test_a_last_chord_lies_under_the_tune_and_gets_a_bar_of_its_own(beginner):
+    result = beginner.accompany(pop_bytes(4, [TUNE]), instruments=["bass"], ending=True, seed=0)
+    assert 0 < played(result.piece, "Bass", 5.9).pitch.min() < 58
+    piece = beginner.continue_(SONG, primer_seconds=8.9, bars=1, ending=True, seed=0).piece
+    assert piece.start.max() == 10 and piece.duration == pytest.approx(12)
+
+
+def test_a_cut_primer_keeps_the_bar_lines_of_its_song(beginner):
+    notes = [(part, start + 1, *rest) for part, start, *rest in pop_notes(24)]
+    song = song_bytes(notes, metre=(1, 4))
+    whole = find_bars(read_midi(song)).seconds
+    for options in ({"primer_bars": 2}, {"primer_seconds": 3}):
+        result = beginner.continue_(song, bars=2, seed=0, **options)
+        assert result.bars.seconds[:5] == pytest.approx(whole[:5])
+
+
+def test_named_instruments_find_the_songs_own_or_are_named_apart(beginner):
+    result = beginner.continue_(SONG, bars=2, instruments=["piano", "slap bass 1"], seed=0)
+    names = {result.piece.parts[part].name for part in new_notes(result).part}
+    assert names == {"Keys", "Slap Bass 1"}
+    result = beginner.add(pop_bytes(2), ["bass", "bass"], seed=0)
+    assert {part.name for part in result.piece.parts} >= {"Bass", "Bass 2", "Bass 3"}
+
+
+def test_added_parts_wait_for_the_downbeat_after_a_pickup(beginner):
+    song = song_bytes([(TUNE, 3, 1, 67), *pop_notes(2, [TUNE], first_bar=1)])
+    bass = played(beginner.add(song, ["bass"], chords="Eb | Ab", seed=0).piece, "Bass")
+    assert bass.start[0] >= 2 - 0.07 and bass.pitch[0] % 12 == 3
+
+
+def test_a_span_just_after_a_downbeat_does_not_double_it(beginner):
+    result = beginner.infill(SONG, 4.05, 6, track="Bass", seed=0)
+    assert new_notes(result).start.min() >= 4.125
+
+
+def test_a_song_goes_on_in_the_key_that_is_asked_for(beginner):
+    new = new_notes(beginner.continue_(SONG, bars=2, key="F#", seed=0)).pitched()
+    assert len(new) and set(new.pitch % 12) <= {6, 8, 10, 11, 1, 3, 5}
+
+
 def test_a_seed_repeats_its_result(beginner):
     one, same, other = (beginner.continue_(SONG, bars=1, seed=seed).data for seed in (1, 1, 2))
     assert one == same != other
@@ -145,6 +185,8 @@ def test_a_model_that_cannot_do_a_task_says_which_can(novice):
         ("--infill-bars 4-3", "reversed"),
         ("--infill-bars 1-2 --track Oboe", "1 Bass, 2 Keys, 3 Tune, 4 Drums"),
         ("--add kazoo", "no General MIDI instrument is called 'kazoo'"),
+        ("--add drums", "have drums already"),
+        ("--primer-bars 9", "it has bars 1-8"),
         ("--chords H7", "cannot read the chord 'H7'"),
         ("--key X", "cannot read the key"),
         ("--metre 4", "write it like 3/4"),

@@ -13,7 +13,7 @@ from music_transformer.evaluation.statistics import Figures, Table, counted, mea
 from music_transformer.midi.piece import Piece
 from music_transformer.theory.chords import TONES, chord_name
 from music_transformer.tokens.cells.codec import steady_piece
-from music_transformer.tokens.cells.song import CellSong
+from music_transformer.tokens.cells.song import CHORD_PART, CellSong
 
 _FEWEST_PAIRS = 20  # to train a classifier on
 _SHOWN = "repeated_cells", "rise_in_clashes", "change_of_density"
@@ -32,8 +32,11 @@ def continuation(trials: Iterable[Trial], training: Iterable[Piece] | None = Non
     rows: dict[str, list[Figures]] = {"model": [], "real": [], "again": []}
     scores: dict[str, list[float]] = {"model": [], "again": []}
     passages: dict[str, list[Piece]] = {"model": [], "real": []}
+    same_parts = []  # the real bars, less any part that the primer has not heard
     for trial in trials:
         first, stop, real = trial.first, trial.stop, trial.song
+        is_heard = real.counts()[:first].any(axis=0) | (np.arange(len(real.parts)) == CHORD_PART)
+        same_parts.append(statistics(real.with_parts(is_heard), first, stop))
         again = real.with_bars(np.r_[:first, first - NEW_BARS : first])
         real_notes = measures.note_set(real.between(first, stop))
         for name, song in {"model": trial.continued(), "real": real, "again": again}.items():
@@ -51,6 +54,7 @@ def continuation(trials: Iterable[Trial], training: Iterable[Piece] | None = Non
         table[name]["note_f1"] = float(np.mean(scores[name]))
         if len(rows[name]) >= _FEWEST_PAIRS:
             table[name]["told_from_real"] = told_apart(rows[name], rows["real"])
+            table[name]["told_on_same_parts"] = told_apart(rows[name], same_parts)
     if training is not None:
         copies = longest_copies(passages["model"] + passages["real"], training)
         for name, own in zip(passages, np.reshape(copies, (2, -1)).tolist(), strict=True):

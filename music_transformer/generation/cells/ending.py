@@ -22,10 +22,10 @@ def tonic_chord(key: Key) -> int:
     return 12 * (key.mode == "minor") + key.tonic
 
 
-def closing_pitches(chord: int, board: Board, bar: int) -> np.ndarray:
-    """The pitches that may join the last chord. The first is its root, and stays the lowest."""
-    notes = board.notes[: board.cursor["notes"][0]]
-    struck = notes["pitch"][(notes["bar"] == bar) & board.parts["is_pitched"][notes["part"]]]
+def closing_pitches(chord: int, board: Board, bar: int, written: np.ndarray) -> np.ndarray:
+    """The pitches that may join the last chord. The first new one is its root, and the lowest."""
+    notes, counts = board.notes[: board.cursor["notes"][0]], written & board.parts["is_pitched"]
+    struck = notes["pitch"][(notes["bar"] == bar) & counts[notes["part"]]]
     if not len(struck):
         return ROOTS[chord] == _PITCHES % 12
     return TONES[chord, _PITCHES % 12] & (struck.min() <= _PITCHES)

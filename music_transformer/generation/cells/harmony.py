@@ -38,8 +38,11 @@ def typed_changes(text: str, bars: Bars, start: float) -> list[Change]:
     return changes
 
 
-def written_changes(file: MidiFile, grid: Grid) -> list[Change]:
-    """A score's chord symbols."""
+def written_changes(file: MidiFile, grid: Grid, first: int) -> list[Change]:
+    """A score's chord symbols, unless they have ended by the bar `first`.
+
+    The last holds for the rest of its bar and for one more.
+    """
     changes = []
     for symbol in chord_symbols(file):
         chord = None
@@ -47,7 +50,10 @@ def written_changes(file: MidiFile, grid: Grid) -> list[Change]:
             bass = (symbol.bass - symbol.root) % 12
             chord = nearest_chord(symbol.root, symbol.pitch_classes), bass
         changes.append(Change(float(grid.clock.quarters(symbol.second)), chord))
-    return changes
+    if not changes:
+        return []
+    stop = min(int(grid.lines.searchsorted(changes[-1].quarters + SLACK)) + 1, len(grid))
+    return [*changes, Change(float(grid.lines[stop]), None)] if stop > first else []
 
 
 def chord_notes(changes: list[Change], grid: Grid, first: int, stop: int) -> np.ndarray:

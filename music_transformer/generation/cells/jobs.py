@@ -15,17 +15,25 @@ from music_transformer.generation.cells.sheet import Sheet
 from music_transformer.generation.directions import Directions
 from music_transformer.generation.writer import Length, require_within_limit
 from music_transformer.midi.gap import Gap
+from music_transformer.midi.instruments import short_name
 from music_transformer.midi.parts import current_notes, playing_parts
 from music_transformer.midi.piece import Part, Piece
 from music_transformer.midi.splice import Primer
 from music_transformer.theory.bars import SLACK, Bars, forced_bars, written_bars
-from music_transformer.tokens.cells.song import CHORD_PART
+from music_transformer.tokens.cells.song import (
+    CHORD_PART,
+    DRUM_KIT,
+    SLOTS_PER_QUARTER,
+    SLOTS_PER_SIXTEENTH,
+)
 
 _LATEST_ENTRY = 2  # the new bar by which a named instrument has played
 _NOTES_AROUND = 100
 
 
 def bars_of(primer: Primer, directions: Directions) -> Bars:
+    if primer.bars is not None:
+        return primer.bars
     if not len(primer.piece):
         return written_bars(primer.piece)
     return forced_bars(primer.piece, directions.metre, directions.tempo)
@@ -41,8 +49,9 @@ def continuation(
     piece, join = primer.piece, primer.join
     bars = _with_room(bars_of(primer, directions), join, length)
     going_on = playing_parts(current_notes(piece))
-    named = [index for index in going_on if _is_among(piece.parts[index], band)]
-    added = [part for part in band if not _is_among(part, [piece.parts[index] for index in named])]
+    named = [i for i in going_on if any(_answers_to(piece.parts[i], asked) for asked in band)]
+    added = [asked for asked in band if not any(_answers_to(piece.parts[i], asked) for i in named)]
+    added = players.named_apart(added, piece.parts)
     sheet = Sheet.of(piece, bars, named, players.from_low_to_high(added))
     written = sheet.among(
         [*(piece.parts[index] for index in (named if band else going_on)), *added]
@@ -57,6 +66,8 @@ def continuation(
 
     until = _end_of(bars, join, length, on_a_line=directions.ending or directions.loop)
     stop = max(int(sheet.grid.lines.searchsorted(bars.clock.quarters(until) - SLACK)), first + 1)
+    if directions.ending and first_slot and stop == first + 1:  # the last chord needs a whole bar
+        stop, until = stop + 1, sheet.second_of(stop + 1)
     if directions.loop:  # the song's pickup completes the last bar
         until = float(sheet.grid.seconds(sheet.grid.lines[stop] - sheet.pickup))
         require(until > join, "the loop is too short: its pickup fills all of the new music")
@@ -72,8 +83,10 @@ def continuation(
     return replace(job, heard_until=heard_until), join, until
 
 
-def _is_among(part: Part, others: Sequence[Part]) -> bool:
-    return any(part.instrument == other.instrument for other in others)
+def _answers_to(part: Part, asked: Part) -> bool:
+    """Whether a song's part is an instrument that was named: "bass" is any bass."""
+    names = part.name.casefold(), short_name(part.instrument).casefold()
+    return part.instrument == asked.instrument or asked.name.casefold() in names
 
 
 def _with_room(bars: Bars, join: float, length: Length) -> Bars:
@@ -106,18 +119,25 @@ def rewriting(
     bars = forced_bars(piece, directions.metre, directions.tempo)
     bars = _with_room(bars, gap.stop, Length(bars=1))
     chosen = _rewritten_parts(gap)
-    sheet = Sheet.of(piece, bars, gap.parts or (), players.from_low_to_high(list(added)))
+    added = players.named_apart(added, piece.parts)
+    sheet = Sheet.of(piece, bars, chosen, players.from_low_to_high(added))
     is_chosen, is_added = sheet.among([piece.parts[i] for i in chosen]), sheet.among(added)
     if melody is not None:
         sheet.song.parts["is_melody"] = sheet.among([piece.parts[melody]])
 
-    first, first_slot = sheet.place_of(gap.start) if gap.start else (0, 0)
+    first, first_slot = _first_place(sheet, gap, chosen)
     last, last_slot = sheet.place_of(gap.stop)
-    opening = int(sheet.song.notes["bar"][0])
-    if first < opening < last and not chosen:  # new parts begin with the song
-        first, first_slot = opening, 0
+    if directions.ending and last_slot < SLOTS_PER_QUARTER:  # too short for a last chord
+        last_slot = 0
     stop = max(last + (last_slot > 0), first + 1)
+    has_last_bar = stop > first + 1 or not first_slot
+    require(has_last_bar or not directions.ending, "an ending needs a whole bar: widen the span")
     plays = sheet.song.counts()[first:stop] > 0
+
+    is_kit = sheet.song.parts["instrument"] == DRUM_KIT
+    has_drums = plays[:, is_kit & ~is_chosen].any(axis=1).mean() > 0.5
+    problem = "these bars have drums already: redo them, with --infill-bars and --track"
+    require(not (has_drums and (is_kit & is_added).any()), problem)
 
     # A rewritten part plays where it did. One that had nothing there plays along with the others.
     rules = np.where(plays, PLAYS, RESTS)
@@ -125,11 +145,22 @@ def rewriting(
     rules[:, is_empty] = _playing_along(sheet, first, stop)[:, None]
     rules[:, CHORD_PART] = FREE
     if directions.chords is not None:
-        changes = typed_changes(directions.chords, bars, sheet.grid.lines[first])
+        downbeat = max(first, sheet.first_downbeat) if sheet.first_downbeat < stop else first
+        changes = typed_changes(directions.chords, bars, sheet.grid.lines[downbeat])
     else:
-        changes = written_changes(gap.file, sheet.grid)
-    written = is_chosen | is_added
-    return Job(sheet, written, first, first_slot, stop, rules, directions, changes, bool(chosen))
+        changes = written_changes(gap.file, sheet.grid, first)
+    job = Job(sheet, is_chosen | is_added, first, first_slot, stop, rules, directions, changes)
+    return replace(job, rewrites=bool(chosen), last_slot=last_slot if stop > last else 0)
+
+
+def _first_place(sheet: Sheet, gap: Gap, chosen: Sequence[int]) -> tuple[int, int]:
+    """The bar and slot from which a gap is written. `chosen` are the parts that are rewritten."""
+    first, slot = sheet.place_of(gap.start) if gap.start or sheet.pickup else (0, 0)
+    if not chosen and first < sheet.first_downbeat < sheet.place_of(gap.stop)[0]:
+        return sheet.first_downbeat, 0  # new parts begin with the song, after any pickup
+    kept = gap.before[np.isin(gap.before.part, chosen)]
+    keeps_downbeat = not slot and (kept.start >= sheet.second_of(first) - 1e-6).any()
+    return first, SLOTS_PER_SIXTEENTH if keeps_downbeat else slot
 
 
 def _rewritten_parts(gap: Gap) -> list[int]:

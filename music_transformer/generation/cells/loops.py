@@ -44,7 +44,13 @@ def without_opening_silence(primer: Primer, bars: Bars) -> Primer:
 
     silence, piece = float(primer.piece.tempo.seconds(tick)), notes_of(file)
     end = np.minimum(piece.end, primer.piece.duration - silence)
-    return Primer(file, replace(piece, end=end), primer.join - silence)
+    clock = piece.tempo
+    if bars.source != "file":
+        ticks = bars.clock.tick - start * bars.clock.ticks_per_quarter
+        clock = replace(bars.clock, tick=ticks, second=bars.clock.second - silence)
+    starts = np.append(start, bars.starts[bar + 1 :]) - start
+    shifted = replace(bars, starts=starts, metres=bars.metres[bar:], clock=clock)
+    return Primer(file, replace(piece, end=end), primer.join - silence, shifted)
 
 
 def ending_at(file: MidiFile, tick: int) -> MidiFile:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from music_transformer.tokens.cells.song import CHORD_PART, CellSong
+from music_transformer.tokens.cells.song import CellSong
 from music_transformer.tokens.cells.task import CellTask
 
 # What a cell may do.
@@ -52,11 +52,4 @@ class Plan:
     ranges: Mapping[int, range] = field(default_factory=dict)  # the pitches of each new part
     followers: Collection[int] = ()  # the parts that repeat a bar only under the same chords
     bass: int | None = None  # the part that opens each chord with that chord's bass note
-
-    @property
-    def replaced_notes(self) -> np.ndarray:
-        """Those that the written cells had."""
-        task = self.task
-        notes = self.replaced.notes if self.replaced else task.song.notes[:0]
-        is_inside = (notes["bar"] >= task.first) & (notes["bar"] < task.stop)
-        return notes[is_inside & task.written[notes["part"]] & (notes["part"] != CHORD_PART)]
+    scale: np.ndarray | None = None  # (12,): the pitch classes that new notes keep to

@@ -29,6 +29,7 @@ from music_transformer.tokens.cells.task import CellTask, Controls, density_clas
 
 _RECENT_BARS = 8  # of a part, which set its usual density
 _KEY_BARS = 32  # before an ending, which set its key
+_SCALES = {"major": (0, 2, 4, 5, 7, 9, 11), "minor": (0, 2, 3, 5, 7, 8, 10, 11)}
 _LOOP_BARS = 8  # of the song's opening, which a loop sees ahead of it
 
 
@@ -45,7 +46,20 @@ class Job:
     directions: Directions
     changes: list[Change]  # the chords that are given
     rewrites: bool = False  # what it replaces must not return, and the song goes on after it
+    last_slot: int = 0  # of the last bar, from which its notes are cut off; 0 keeps them all
     heard_until: int | None = None  # the bars from here until `first` are kept from the model
+
+    @property
+    def replaced(self) -> np.ndarray:
+        """The notes that make way for the new ones."""
+        notes = self.within(self.sheet.song.notes)
+        return notes[self.written[notes["part"]] & self.rewrites]
+
+    def within(self, notes: np.ndarray) -> np.ndarray:
+        """Of some notes in the sheet's bars, those that start in the span."""
+        place = notes["bar"].astype(np.int64) * MAX_SLOTS + notes["slot"]
+        stop = (self.stop - 1) * MAX_SLOTS + (self.last_slot or MAX_SLOTS)
+        return notes[(place >= self.first * MAX_SLOTS + self.first_slot) & (place < stop)]
 
 
 def plan_of(job: Job) -> Plan:
@@ -74,9 +88,12 @@ def plan_of(job: Job) -> Plan:
     rules[first:stop] = job.rules
     plan = Plan(task, rules, job.first_slot, heard if job.rewrites else None, closing_chord)
 
-    fits_in = has_company and not len(plan.replaced_notes)  # who redoes bars wants other ideas
+    fits_in = has_company and not len(job.replaced)  # who redoes bars wants other ideas
     manner = FITTING_IN if fits_in else FOLLOWING if job.changes else GOING_ON
     plan = replace(plan, manner=manner, ranges=players.ranges(job.sheet.parts, song))
+    if key and job.directions.key and not job.changes and len(heard.pitched_notes()):
+        # Left to itself, the model would rather repeat the song in its own key.
+        plan = replace(plan, scale=np.isin((np.arange(12) - key.tonic) % 12, _SCALES[key.mode]))
     if job.changes:
         return _keeping_to_chords(plan, written, job.sheet.parts)
     if has_company:
@@ -173,7 +190,8 @@ def _controls(job: Job, song: CellSong, first: int, stop: int) -> Controls:
         notes = directions.density * _usual_notes(song, stop, roles)
         density = density_class(notes, np.array(4 * SLOTS_PER_QUARTER))
         density[CHORD_PART] = 0
-        controls = replace(controls, density=density * is_new[:, None])
+        is_asked = is_new & (bar < stop - directions.ending)  # a last chord has no density
+        controls = replace(controls, density=density * is_asked[:, None])
     return controls
 
 

@@ -1,6 +1,8 @@
 """New parts: the role, range and density that suit each instrument, and bands to begin with."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
@@ -34,7 +36,7 @@ USUAL_NOTES = {0: 16, MELODY_ROLE: 5, BASS_ROLE: 5, CHORDS_ROLE: 12, LINE_ROLE: 
 def role_of(part: Part) -> int:
     if part.is_drum or part.program >= FIRST_UNPITCHED_PROGRAM:
         return 0
-    if part.name.casefold() == MELODY:
+    if part.name.casefold().startswith(MELODY):
         return MELODY_ROLE
     if part.program in _BASSES:
         return BASS_ROLE
@@ -59,7 +61,17 @@ def ranges(parts: Sequence[Part], song: CellSong) -> dict[int, range]:
     return found
 
 
-def from_low_to_high(parts: list[Part]) -> list[Part]:
+def named_apart(added: Sequence[Part], others: Sequence[Part]) -> list[Part]:
+    """New parts, with a number after any name that another part has."""
+    taken, parts = {part.name.casefold() for part in others}, []
+    for part in added:
+        names = (f"{part.name} {number}" if number > 1 else part.name for number in count(1))
+        parts.append(replace(part, name=next(n for n in names if n.casefold() not in taken)))
+        taken.add(parts[-1].name.casefold())
+    return parts
+
+
+def from_low_to_high(parts: Sequence[Part]) -> list[Part]:
     """The order in which new parts are written, so that a melody hears its accompaniment."""
     order = 0, BASS_ROLE, CHORDS_ROLE, LINE_ROLE, MELODY_ROLE
     return sorted(parts, key=lambda part: order.index(role_of(part)))

@@ -11,6 +11,7 @@ from music_transformer.generation.cells.plan import (
     RESTS,
     Plan,
 )
+from music_transformer.theory.chords import TONES
 from music_transformer.tokens.cells.board import NONE, SILENT, Board, notes_of
 from music_transformer.tokens.cells.features import END_OF_CELL, FIRST_REPEAT, NEW, REST
 from music_transformer.tokens.cells.song import BASS, CHORD_PART
@@ -40,10 +41,13 @@ class Rules:
             allowed[FIRST_REPEAT:] &= ~is_repeat | self._suit_the_chords(board, sources)
         if self._closing_chord is not None:
             allowed[FIRST_REPEAT:] &= ~is_repeat
-        elif self.first_slot or self.plan.replaced:
+        elif self.first_slot or self.plan.replaced or self.plan.scale is not None:
+            in_scale = self._in_scale(board)
             for index in np.flatnonzero(is_repeat):
                 notes = notes_of(board, sources[index], self.part)
-                allowed[FIRST_REPEAT + index] &= self._may_repeat(notes)
+                allowed[FIRST_REPEAT + index] &= (
+                    self._may_repeat(notes) and in_scale[notes["pitch"]].all()
+                )
         return allowed
 
     def limit_slots(self, board: Board, allowed: np.ndarray) -> None:
@@ -71,13 +75,25 @@ class Rules:
         own = self.plan.ranges.get(self.part, range(128))
         allowed = (own.start <= _PITCHES) & (own.stop > _PITCHES)
         if self._closing_chord is not None and board.parts["is_pitched"][self.part]:
-            closing = closing_pitches(self._closing_chord, board, self.bar)
-            return allowed & closing if (allowed & closing).any() else closing
+            closing = closing_pitches(self._closing_chord, board, self.bar, self.plan.task.written)
+            in_chord = TONES[self._closing_chord, _PITCHES % 12]
+            return allowed & (closing if (allowed & closing).any() else in_chord)
+        allowed &= self._in_scale(board)
         if self.part == self.plan.bass:
             chords, last_slot = notes_of(board, self.bar, CHORD_PART), board.cursor["last_slot"][0]
             for chord in chords[(last_slot < chords["slot"]) & (chords["slot"] <= slot)][-1:]:
-                allowed &= (chord["pitch"] + chord["touch"][BASS]) % 12 == _PITCHES % 12
+                on_bass = (chord["pitch"] + chord["touch"][BASS]) % 12 == _PITCHES % 12
+                allowed = allowed & on_bass if (allowed & on_bass).any() else allowed
         return allowed
+
+    def _in_scale(self, board: Board) -> np.ndarray:
+        """Whether each pitch, or each chord, keeps to the plan's scale."""
+        scale = self.plan.scale
+        if scale is not None and self.part == CHORD_PART:
+            return np.resize((scale >= TONES).all(axis=1), len(_PITCHES))
+        if scale is not None and board.parts["is_pitched"][self.part]:
+            return scale[_PITCHES % 12]
+        return np.ones(len(_PITCHES), bool)
 
     def _suit_the_chords(self, board: Board, sources: np.ndarray) -> np.ndarray:
         """Whether each of some bars has this bar's chords, over the same bass notes."""

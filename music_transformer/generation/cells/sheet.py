@@ -45,6 +45,13 @@ class Sheet:
         starts = self.bars.starts
         return float(starts[1] - starts[0]) if self.grid.lines[0] < starts[0] else 0.0
 
+    @property
+    def first_downbeat(self) -> int:
+        """The bar of the first note; or the next, if that bar is a pickup or half silent."""
+        bar = int(self.song.notes["bar"][0])
+        slot = self.song.between(bar, bar + 1).notes["slot"].min()
+        return bar + int(2 * slot >= self.song.bars["slots"][bar] or (not bar and self.pickup > 0))
+
     def among(self, parts: Sequence[Part]) -> np.ndarray:
         """For each of the song's parts, whether it is one of these. The chords are not."""
         return np.array([False, *(any(own is part for part in parts) for own in self.parts)])

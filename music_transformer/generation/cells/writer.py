@@ -17,13 +17,13 @@ from music_transformer.generation.cells.variation import Repeat, Variation, fing
 from music_transformer.generation.directions import Directions
 from music_transformer.generation.runtime import Runtime
 from music_transformer.generation.writer import Length, Request, Writer, Written
-from music_transformer.midi.events import BEND, KEY_SIGNATURE, MidiFile
+from music_transformer.midi.events import BEND, KEY_SIGNATURE, METRE, MidiFile, metre_payload
 from music_transformer.midi.expression import GESTURES, Move, copy_expression
 from music_transformer.midi.gap import Gap
 from music_transformer.midi.piece import Part
 from music_transformer.midi.splice import Primer
 from music_transformer.midi.tune import ACCOMPANIMENT, Tune
-from music_transformer.theory.bars import Metre
+from music_transformer.theory.bars import Bars, Metre
 from music_transformer.theory.chord_symbols import read_key
 from music_transformer.theory.spelling import Signature
 from music_transformer.tokens.cells.song import CHORD_PART
@@ -65,7 +65,7 @@ class CellWriter(Writer):
         if request.directions.loop and not len(primer.piece) and job.stop > 1:
             job, opening = self._after_first_bar(job, request)
 
-        primer, files = replace(primer, join=join), []
+        primer, files = _in_its_metre(replace(primer, join=join), job.sheet.bars), []
         for notes, repeats in self._write(job, request):
             new = job.sheet.piece(np.concatenate([opening, notes]), until)
             file = _with_expression(primer.with_notes(new, until), job, repeats, join, until)
@@ -96,26 +96,41 @@ class CellWriter(Writer):
         [(notes, _)] = self._write(first_bar, replace(request, count=1, progress=None))
         notes = notes[notes["part"] != CHORD_PART]
         sheet = replace(job.sheet, song=job.sheet.song.with_notes(notes))
+        if job.directions.density is not None:  # the first bar has it already
+            job = replace(job, directions=replace(job.directions, density=1))
         return replace(job, sheet=sheet, first=1, rules=job.rules[1:]), notes
 
     def _write(self, job: Job, request: Request) -> list[tuple[np.ndarray, list[Repeat]]]:
         """Each variation's notes and repeats, in the sheet's bars."""
         plan, random = plan_of(job), np.random.default_rng(request.seed)
-        seen = {fingerprint(plan.replaced_notes), fingerprint(plan.replaced_notes[:0])}
+        bars, seen = sheet_bars(job)[0], {fingerprint(job.replaced), fingerprint(job.replaced[:0])}
         sampling = request.sampling
         questions = new_questions(self.runtime.weights("heads."), plan.manner.harmony)
-        chosen: list[Variation] = []
+        chosen: list[tuple[np.ndarray, list[Repeat]]] = []
         for tries_left in reversed(range(_TRIES if sampling.temperature else 1)):
             wanted = request.count - len(chosen)
             engine = self.runtime.new_engine()
             for each in sample(plan, engine, questions, wanted, sampling, random, request.progress):
-                if fingerprint(each.notes) not in seen or not tries_left:
-                    seen.add(fingerprint(each.notes))
-                    chosen.append(each)
+                notes, repeats = _on_the_sheet(each, bars)
+                if (heard := fingerprint(job.within(notes))) not in seen or not tries_left:
+                    seen.add(heard)
+                    chosen.append((notes, repeats))
             if len(chosen) == request.count:
                 break
             sampling = replace(sampling, temperature=min(sampling.temperature * _HOTTER, 100))
-        return [_on_the_sheet(variation, sheet_bars(job)[0]) for variation in chosen]
+        return chosen
+
+
+def _in_its_metre(primer: Primer, bars: Bars) -> Primer:
+    """With the new bars' time signature, if the file has left off in that of a shortened bar."""
+    metre, stated = tuple(bars.metres[-1].tolist()), primer.piece.metres
+    if bars.source != "file" or not stated or stated[-1][1:] == metre:
+        return primer
+    second = bars.seconds[np.flatnonzero((bars.metres != metre).any(axis=1)).max(initial=-1) + 1]
+    if second <= stated[-1][0]:
+        return primer
+    tick = round(float(primer.piece.tempo.ticks(second)))
+    return replace(primer, file=primer.file.with_meta(tick, 0, METRE, metre_payload(*metre)))
 
 
 def _on_the_sheet(variation: Variation, bars: np.ndarray) -> tuple[np.ndarray, list[Repeat]]:
