@@ -97,7 +97,7 @@ class Studio:
             song = self.store.read(song_id)
             version = song.step.version
             bars = {"metre": song.metre, "tempo": song.tempo}
-            task = tasks.Task(**bars | task.given())
+            task = tasks.Task.model_validate(bars | task.given())
             require(version or task.task == "continue", "the song has no music yet: start it first")
             data = self.store.midi(song_id, version.id) if version else None
             self.cancel(song_id)

@@ -627,3 +627,11 @@ def test_a_song_and_its_history_outlive_the_server_and_the_page(tab, server):
     assert fetched(tab, "MIDI") == kept
     press(tab, "Undo")
     assert rows(shown(tab)) == rows(read_midi(SONG))
+
+    press(tab, "Record")
+    tab.keyboard.press("a")
+    server.stop()
+    press(tab, "Finish")
+    says(tab, "does not answer")
+    server.start()
+    says(tab, "Opened Recording")

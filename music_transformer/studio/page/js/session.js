@@ -21,7 +21,8 @@ function claim(id) {
 
 /**
  * Sends "change", with the `cause` ("song", "offer", "version", "bars" or null) of any new music to show;
- * "job", with news of the song's job; and "message", with its `text` and whether it `isError`.
+ * "job", with news of the song's job; "message", with its `text` and whether it `isError`; and
+ * "back", when the server answers again.
  */
 export class Session extends EventTarget {
   song = null; // as the server tells it
@@ -142,7 +143,10 @@ export class Session extends EventTarget {
     return this.#inTurn(async () => {
       if (!this.song) return;
       const song = await get(`songs/${this.song.id}`);
-      if (this.#isCutOff) this.#say("The studio's server is back");
+      if (this.#isCutOff) {
+        this.#say("The studio's server is back");
+        this.dispatchEvent(new Event("back"));
+      }
       this.#isCutOff = false;
       await this.#follow(song);
     });

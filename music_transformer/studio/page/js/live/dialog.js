@@ -48,6 +48,7 @@ export class PlayingDialog {
       $("finish").click();
     });
     $("playing").addEventListener("close", () => $("playing").open || this.#save(this.#end()));
+    session.addEventListener("back", () => this.saveStashed());
     addEventListener("pagehide", () => {
       const take = this.#end();
       if (take) stash(take);
