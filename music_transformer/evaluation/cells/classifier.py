@@ -29,6 +29,7 @@ def statistics(song: CellSong, first: int, stop: int) -> Figures:
         "all_the_same_notes": same_notes > 0.9,
         "parts_that_enter": (plays_new & ~plays_old).sum(),
         "parts_that_leave": (plays_old & ~plays_new).sum(),
+        "out_of_range": _out_of_range(song.between(0, first), new),
         "like_in_rhythm": measures.likeness(measures.rhythm(new), measures.rhythm(old)),
         "like_in_harmony": measures.likeness(new_classes, measures.pitch_classes(old)),
         "in_key": MAJOR_SCALE.fits(new_classes)[MAJOR_SCALE.best_tonic(key)],
@@ -38,6 +39,17 @@ def statistics(song: CellSong, first: int, stop: int) -> Figures:
         change = now[name] - before[name]
         figures |= {f"rise_in_{name}": change, f"change_of_{name}": abs(change)}
     return {name: float(value) for name, value in figures.items()}
+
+
+def _out_of_range(old: CellSong, new: CellSong) -> float:
+    """The share of the new notes that lie over a fifth outside their part's range so far."""
+    low, high = np.full(len(old.parts), 128), np.full(len(old.parts), -1)
+    np.minimum.at(low, old.notes["part"], old.notes["pitch"])
+    np.maximum.at(high, old.notes["part"], old.notes["pitch"])
+    notes = new.pitched_notes()
+    notes = notes[high[notes["part"]] >= 0]
+    beyond = np.maximum(low[notes["part"]] - notes["pitch"], notes["pitch"] - high[notes["part"]])
+    return _mean(beyond > 7)
 
 
 def _describe(song: CellSong) -> Figures:

@@ -16,7 +16,7 @@ from music_transformer.tokens.cells.codec import steady_piece
 from music_transformer.tokens.cells.song import CHORD_PART, CellSong
 
 _FEWEST_PAIRS = 20  # to train a classifier on
-_SHOWN = "repeated_cells", "rise_in_clashes", "change_of_density"
+_SHOWN = "repeated_cells", "rise_in_clashes", "change_of_density", "out_of_range"
 _PHRASE = 8  # bars
 # Four chords each: semitones above a major key's tonic, and whether the chord is minor.
 _PROGRESSIONS = (

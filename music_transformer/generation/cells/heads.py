@@ -6,10 +6,11 @@ import numpy as np
 
 from music_transformer.tokens.cells.features import HEADS, fields, first_rows
 
-# The features that say how an option suits the chord and the other parts.
+# The features that say how an option suits the chord and the other parts. A part's habits of
+# pitch count with them, or it would flee a clash into another register.
 _HARMONY = {
     "choice": ("chord_fit", "clashes"),
-    "pitch": ("others_now", "chord_degree", "key_degree"),
+    "pitch": ("others_now", "chord_degree", "key_degree", "habit"),
     "chord": ("fit_of_beat", "fit_of_half_bar"),
 }
 

@@ -15,7 +15,7 @@ HAS_COME_IN = 3  # it plays, unless its part has already played in the new bars
 KEEPS_GOING = 4  # it plays, unless its part played in the bar before
 
 
-TEMPERATURE = 0.8  # the default
+TEMPERATURE = 0.9  # the default
 
 
 class Manner(NamedTuple):
@@ -31,7 +31,7 @@ class Manner(NamedTuple):
     harmony: float
 
 
-GOING_ON = Manner(choice=1.0, chord=0.8, note=TEMPERATURE, harmony=1.0)
+GOING_ON = Manner(choice=1.0, chord=1.0, note=TEMPERATURE, harmony=1.25)
 FOLLOWING = GOING_ON._replace(harmony=2.0)  # going on under given chords
 FITTING_IN = Manner(choice=0.5, chord=0.5, note=0.6, harmony=2.0)  # new parts beside known ones
 
