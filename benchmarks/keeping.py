@@ -94,7 +94,7 @@ def trials_in_bars(path: Path, song: Song, piece: Piece) -> Iterator[Trial]:
     yield Trial("infill-bars", song, in_bars, span=span)
     track = piece.parts[part].track
     yield Trial("track", song, [*in_bars, "--track", part + 1], span=span, track=track)
-    yield Trial("add", song, [*in_bars, "--add", "bass,drums"])
+    yield Trial("add", song, [*in_bars, "--add", new_parts("bass", piece)])
 
 
 def trials_of_a_melody(short: Path, song: Song, piece: Piece) -> Iterator[Trial]:
@@ -103,7 +103,14 @@ def trials_of_a_melody(short: Path, song: Song, piece: Piece) -> Iterator[Trial]
         short.write_bytes(song.with_notes_until(pitched.start[0] + MELODY_SECONDS))
         opening, accompany = Song(short.read_bytes()), ["--melody", short, "--track", 1]
         yield Trial("melody", opening, accompany)
-        yield Trial("instruments", opening, [*accompany, "--instruments", "cello,drums"])
+        yield Trial(
+            "instruments", opening, [*accompany, "--instruments", new_parts("cello", piece)]
+        )
+
+
+def new_parts(instrument: str, piece: Piece) -> str:
+    """With drums, if the song has none yet."""
+    return instrument if piece.is_drum.any() else f"{instrument},drums"
 
 
 def lost_in_a_loop(song: Song, result: Song) -> list[Event]:
