@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from songs import BASS, DRUMS, KEYS, TRIADS, TUNE, played, pop_bytes, pop_notes, song_bytes
+from songs import BASS, KEYS, TUNE, played, pop_bytes, pop_notes, song_bytes
 
 from music_transformer import read_midi
 from music_transformer.evaluation.cells.measures import f1
@@ -22,10 +22,10 @@ def keeps_the_groove(composer):
     return np.mean([f1(onsets(played(r.piece, "Bass", 32), 32), real) for r in results])
 
 
-def adds_a_bass_on_the_roots(composer):
-    bass = played(composer.add(pop_bytes(8, [DRUMS, KEYS, TUNE]), ["bass"], seed=0).piece, "Bass")
-    roots = np.array([triad[0] for triad in TRIADS])[((bass.start + 0.1) // 2 % 4).astype(int)]
-    return np.mean(bass.pitch % 12 == roots)
+def adds_the_usual_drums(composer):
+    results = composer.arrangements(pop_bytes(8, [BASS, KEYS, TUNE]), 3, add=["drums"], seed=0)
+    drums = [played(result.piece, "Drums") for result in results]
+    return np.mean([np.isin(each.pitch, (35, 36, 37, 38, 40, 42, 44, 46)).mean() for each in drums])
 
 
 def follows_given_chords(composer):
@@ -33,13 +33,6 @@ def follows_given_chords(composer):
     new = result.piece[result.is_new].pitched()
     roots = np.where((new.start + 0.1) // 2 % 2, 8, 3)
     return np.isin((new.pitch - roots) % 12, (0, 4, 7)).mean()
-
-
-def keeps_to_a_given_key(composer):
-    options = {"key": "E major", "instruments": ["piano", "bass"]}
-    results = composer.variations(None, 3, bars=2, seed=0, **options)
-    pitches = np.concatenate([result.piece.pitch for result in results])
-    return np.isin((pitches - 4) % 12, (0, 2, 4, 5, 7, 9, 11)).mean()
 
 
 def goes_on_after_a_closing_chord(composer):
@@ -53,9 +46,8 @@ def goes_on_after_a_closing_chord(composer):
     ("measure", "mark"),
     [
         (keeps_the_groove, 0.7),
-        (adds_a_bass_on_the_roots, 0.5),
+        (adds_the_usual_drums, 0.6),
         (follows_given_chords, 0.7),
-        (keeps_to_a_given_key, 0.85),
         (goes_on_after_a_closing_chord, 0.7),
     ],
 )

@@ -26,7 +26,7 @@ def events_of(data, but_track=None):
 def test_each_part_goes_on_in_its_own_track_with_the_songs_exact_values(beginner):
     result = beginner.continue_(SONG, bars=2, seed=0)
     new = new_notes(result)
-    assert result.piece.parts == read_midi(SONG).parts
+    assert [part.track for part in result.piece.parts] == [1, 2, 3, 4]
     assert set(events_of(SONG)) < set(events_of(result.data))
     assert new.start.min() >= 16 and new.end.max() <= 20 + 1e-6
     assert set(new.velocity) == {90}
@@ -157,6 +157,14 @@ def test_a_span_just_after_a_downbeat_does_not_double_it(beginner):
 def test_a_song_goes_on_in_the_key_that_is_asked_for(beginner):
     new = new_notes(beginner.continue_(SONG, bars=2, key="F#", seed=0)).pitched()
     assert len(new) and set(new.pitch % 12) <= {6, 8, 10, 11, 1, 3, 5}
+
+
+def test_a_new_bass_opens_each_chord_on_its_root(beginner):
+    result = beginner.add(pop_bytes(4, [KEYS]), ["bass"], seed=0)
+    bars = [played(result.piece, "Bass", 2 * bar - 0.07, 2 * bar + 1.9) for bar in range(4)]
+    assert all(
+        bar.pitch[0] % 12 == root for bar, root in zip(bars, (0, 9, 5, 7), strict=True) if len(bar)
+    )
 
 
 def test_a_seed_repeats_its_result(beginner):

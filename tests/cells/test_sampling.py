@@ -7,14 +7,15 @@ import pytest
 import torch
 from songs import KEYS, TUNE, pop_bytes
 
-from music_transformer.generation.cells import heads, planning, writer
+from music_transformer.generation.cells import heads, writer
+from music_transformer.generation.cells.plan import Manner
 from music_transformer.tokens.cells.features import HEADS
 from music_transformer.tokens.cells.task import CellTask
 from music_transformer.tokens.cells.walk import Transcript, step_inputs
 
 
 def sampled(composer, monkeypatch, job):
-    """The variation that a job writes, and each head's logits on the way."""
+    """The variation that a job writes, and each head's logits on the way, with no emphasis."""
     variations, logits = [], {name: [] for name in HEADS}
     real_sample, real_logits = writer.sample, heads.Question.logits
 
@@ -24,11 +25,10 @@ def sampled(composer, monkeypatch, job):
         variations[:] = real_sample(*args)
         return variations
 
-    def recorded(question, output):
-        logits[question.name].append(real_logits(question, output))
+    def recorded(question, output, _):
+        logits[question.name].append(real_logits(question, output, Manner(1, 1)))
         return logits[question.name][-1]
 
-    monkeypatch.setattr(planning, "FITTING_IN", planning.GOING_ON)  # with no emphasis on harmony
     monkeypatch.setattr(writer, "sample", sample)
     monkeypatch.setattr(heads.Question, "logits", recorded)
     job(composer)

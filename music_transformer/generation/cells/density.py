@@ -9,7 +9,8 @@ from music_transformer.tokens.cells.board import Board, notes_of
 from music_transformer.tokens.cells.features import END_OF_CELL
 from music_transformer.tokens.cells.song import MAX_SLOTS, SLOTS_PER_QUARTER
 
-_NATS = 12.0  # that a cell loses for twice or half the notes; the loss grows with the square
+# A cell loses so many nats, times the square of its error in doublings beyond the tolerance.
+_NATS, _TOLERANCE = 12.0, 0.2
 
 
 def repeat_bias(board: Board, bar: int, part: int, sources: np.ndarray) -> np.ndarray:
@@ -37,4 +38,5 @@ def _wanted_notes(board: Board, bar: int, part: int) -> float:
 
 
 def _bias(notes: np.ndarray | float, wanted: np.ndarray | float) -> np.ndarray:
-    return -_NATS * np.log2((notes + 1) / (wanted + 1)) ** 2
+    error = abs(np.log2((notes + 1) / (wanted + 1)))
+    return -_NATS * np.maximum(error - _TOLERANCE, 0) ** 2

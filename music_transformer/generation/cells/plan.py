@@ -1,11 +1,12 @@
 """A plan: the cells to write, and the rules that they keep to."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from music_transformer.theory.key import Key
 from music_transformer.tokens.cells.song import CellSong
 from music_transformer.tokens.cells.task import CellTask
 
@@ -19,21 +20,28 @@ TEMPERATURE = 0.9  # the default
 
 
 class Manner(NamedTuple):
-    """How a job is sampled. The temperatures are those at the default; another scales them all.
+    """How a part is sampled. The temperatures are those at the default; another scales them.
 
-    `harmony` multiplies what the model itself gives an option for suiting the chord and the other
-    parts. It has only learnt from real songs, so at 1 it trusts its own earlier bars too far.
+    The rest multiply the model's own scores for some features. It has only learnt from real songs,
+    so it trusts its own earlier bars too far, and `harmony` draws it back to the chord and the
+    other parts. `habit` keeps a part from fleeing a clash into another register.
     """
 
     choice: float  # the temperature among a rest, new notes and the repeats
-    chord: float
-    note: float
-    harmony: float
+    note: float  # that of all other questions
+    harmony: float = 1
+    habit: float = 1
+    doubling: float = 1  # of another part
 
 
-GOING_ON = Manner(choice=1.0, chord=1.0, note=TEMPERATURE, harmony=1.25)
-FOLLOWING = GOING_ON._replace(harmony=2.0)  # going on under given chords
-FITTING_IN = Manner(choice=0.5, chord=0.5, note=0.6, harmony=2.0)  # new parts beside known ones
+GOING_ON = Manner(choice=1, note=TEMPERATURE, harmony=1.25, habit=1.25)
+CHORDS = Manner(choice=1, note=1, harmony=1.25)
+DRUMS = Manner(choice=1, note=TEMPERATURE)
+FOLLOWING = GOING_ON._replace(harmony=2)  # under given chords, or at a given density
+NEW_MELODY = Manner(choice=1, note=TEMPERATURE, harmony=1.25, doubling=0)
+# Beside known parts there is less to invent.
+FITTING_IN = Manner(choice=0.5, note=0.6, harmony=2)
+FITTING_DRUMS = Manner(choice=0.5, note=0.3)
 
 
 @dataclass(frozen=True)
@@ -48,8 +56,8 @@ class Plan:
     first_slot: int = 0
     replaced: CellSong | None = None  # the song with the notes to be replaced, which do not return
     closing_chord: int | None = None  # the only chord of the last bar
-    manner: Manner = GOING_ON
+    manners: Sequence[Manner] = ()  # of each part
     ranges: Mapping[int, range] = field(default_factory=dict)  # the pitches of each new part
     followers: Collection[int] = ()  # the parts that repeat a bar only under the same chords
     bass: int | None = None  # the part that opens each chord with that chord's bass note
-    scale: np.ndarray | None = None  # (12,): the pitch classes that new notes keep to
+    key: Key | None = None  # whose scale the new notes keep to

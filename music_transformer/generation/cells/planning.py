@@ -9,7 +9,17 @@ from music_transformer.datasets.cells import labels
 from music_transformer.generation.cells import players
 from music_transformer.generation.cells.ending import tonic_chord
 from music_transformer.generation.cells.harmony import Change, chord_notes
-from music_transformer.generation.cells.plan import FITTING_IN, FOLLOWING, GOING_ON, Plan
+from music_transformer.generation.cells.plan import (
+    CHORDS,
+    DRUMS,
+    FITTING_DRUMS,
+    FITTING_IN,
+    FOLLOWING,
+    GOING_ON,
+    NEW_MELODY,
+    Manner,
+    Plan,
+)
 from music_transformer.generation.cells.sheet import Sheet
 from music_transformer.generation.directions import Directions
 from music_transformer.midi.piece import Part
@@ -17,9 +27,15 @@ from music_transformer.theory.chord_symbols import read_key
 from music_transformer.theory.chords import TONES
 from music_transformer.theory.key import Key, best_key
 from music_transformer.tokens.cells.board import FURTHEST_REPEAT
-from music_transformer.tokens.cells.features import BASS_ROLE, CHORDS_ROLE, NOVELTY_CLASSES
+from music_transformer.tokens.cells.features import (
+    BASS_ROLE,
+    CHORDS_ROLE,
+    MELODY_ROLE,
+    NOVELTY_CLASSES,
+)
 from music_transformer.tokens.cells.song import (
     CHORD_PART,
+    DRUM_KIT,
     MAX_SLOTS,
     NOTE,
     SLOTS_PER_QUARTER,
@@ -29,7 +45,6 @@ from music_transformer.tokens.cells.task import CellTask, Controls, density_clas
 
 _RECENT_BARS = 8  # of a part, which set its usual density
 _KEY_BARS = 32  # before an ending, which set its key
-_SCALES = {"major": (0, 2, 4, 5, 7, 9, 11), "minor": (0, 2, 3, 5, 7, 8, 10, 11)}
 _LOOP_BARS = 8  # of the song's opening, which a loop sees ahead of it
 
 
@@ -89,16 +104,28 @@ def plan_of(job: Job) -> Plan:
     plan = Plan(task, rules, job.first_slot, heard if job.rewrites else None, closing_chord)
 
     fits_in = has_company and not len(job.replaced)  # who redoes bars wants other ideas
-    manner = FITTING_IN if fits_in else FOLLOWING if job.changes else GOING_ON
-    plan = replace(plan, manner=manner, ranges=players.ranges(job.sheet.parts, song))
-    if key and job.directions.key and not job.changes and len(heard.pitched_notes()):
-        # Left to itself, the model would rather repeat the song in its own key.
-        plan = replace(plan, scale=np.isin((np.arange(12) - key.tonic) % 12, _SCALES[key.mode]))
+    is_told = bool(job.changes) or job.directions.density is not None
+    manners = _manners(song, np.asarray(controls.role), fits_in, is_told)
+    plan = replace(plan, manners=manners, ranges=players.ranges(job.sheet.parts, song))
+    if job.directions.key is not None and not job.changes:
+        plan = replace(plan, key=key)
     if job.changes:
         return _keeping_to_chords(plan, written, job.sheet.parts)
     if has_company:
         return _keeping_to_chords(plan, written & ~song.counts().any(axis=0), job.sheet.parts)
     return plan
+
+
+def _manners(song: CellSong, roles: np.ndarray, fits_in: bool, is_told: bool) -> list[Manner]:
+    """Of each part. `roles` are those of the new parts. `is_told` is of chords or density."""
+    pitched = FITTING_IN if fits_in else FOLLOWING if is_told else GOING_ON
+    manners = [FITTING_IN if fits_in else CHORDS]
+    for instrument, role in zip(song.parts["instrument"][1:], roles[1:], strict=True):
+        if instrument == DRUM_KIT:
+            manners.append(FITTING_DRUMS if fits_in else DRUMS)
+        else:
+            manners.append(NEW_MELODY if role == MELODY_ROLE else pitched)
+    return manners
 
 
 def _keeping_to_chords(plan: Plan, chosen: np.ndarray, parts: Sequence[Part]) -> Plan:

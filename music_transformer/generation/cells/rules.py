@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from music_transformer.generation.cells.ending import closing_pitches
+from music_transformer.generation.cells.ending import closing_pitches, tonic_chord
 from music_transformer.generation.cells.plan import (
     FREE,
     HAS_COME_IN,
@@ -18,6 +18,7 @@ from music_transformer.tokens.cells.song import BASS, CHORD_PART
 
 _MOST_IN_A_CHORD = 12
 _PITCHES = np.arange(128)
+_SCALES = {"major": (0, 2, 4, 5, 7, 9, 11), "minor": (0, 2, 3, 5, 7, 8, 10, 11)}
 
 
 class Rules:
@@ -41,7 +42,7 @@ class Rules:
             allowed[FIRST_REPEAT:] &= ~is_repeat | self._suit_the_chords(board, sources)
         if self._closing_chord is not None:
             allowed[FIRST_REPEAT:] &= ~is_repeat
-        elif self.first_slot or self.plan.replaced or self.plan.scale is not None:
+        elif self.first_slot or self.plan.replaced or self.plan.key is not None:
             in_scale = self._in_scale(board)
             for index in np.flatnonzero(is_repeat):
                 notes = notes_of(board, sources[index], self.part)
@@ -72,6 +73,8 @@ class Rules:
         """Whether the part may play each pitch at a slot; or for the chord part, each chord."""
         if self._closing_chord is not None and self.part == CHORD_PART:
             return np.equal(_PITCHES, self._closing_chord)
+        if self.part == CHORD_PART and self.plan.key and not board.cursor["notes"][0]:
+            return tonic_chord(self.plan.key) == _PITCHES  # music from nothing begins at home
         own = self.plan.ranges.get(self.part, range(128))
         allowed = (own.start <= _PITCHES) & (own.stop > _PITCHES)
         if self._closing_chord is not None and board.parts["is_pitched"][self.part]:
@@ -87,13 +90,13 @@ class Rules:
         return allowed
 
     def _in_scale(self, board: Board) -> np.ndarray:
-        """Whether each pitch, or each chord, keeps to the plan's scale."""
-        scale = self.plan.scale
-        if scale is not None and self.part == CHORD_PART:
+        """Whether each pitch, or each chord, keeps to the plan's key."""
+        if self.plan.key is None:
+            return np.ones(len(_PITCHES), bool)
+        scale = np.isin((np.arange(12) - self.plan.key.tonic) % 12, _SCALES[self.plan.key.mode])
+        if self.part == CHORD_PART:
             return np.resize((scale >= TONES).all(axis=1), len(_PITCHES))
-        if scale is not None and board.parts["is_pitched"][self.part]:
-            return scale[_PITCHES % 12]
-        return np.ones(len(_PITCHES), bool)
+        return scale[_PITCHES % 12] | ~board.parts["is_pitched"][self.part]
 
     def _suit_the_chords(self, board: Board, sources: np.ndarray) -> np.ndarray:
         """Whether each of some bars has this bar's chords, over the same bass notes."""

@@ -62,11 +62,10 @@ class Variation:
     ) -> None:
         self.plan, self.board, self.bar = plan, board.copy(), plan.task.first
         self._feel, self._questions, self._random = feel, questions, random
-        choice, self._for_chords, self._for_notes = (
-            replace(sampling, temperature=min(sampling.temperature * usual / TEMPERATURE, 100))
-            for usual in (plan.manner.choice, plan.manner.chord, plan.manner.note)
-        )
-        self._for_choices = replace(choice, top_p=1.0)  # a part's rare entries are its sections
+        # By part. Its rare entries and exits make the song's sections, so no choice is cut off.
+        uncut = replace(sampling, top_p=1.0)
+        self._for_choices = [_scaled(uncut, manner.choice) for manner in plan.manners]
+        self._for_notes = [_scaled(sampling, manner.note) for manner in plan.manners]
         self._order = plan.task.order.tolist()
         self._first_note = int(board.cursor["notes"][0])
         self._first_slots = np.zeros(len(board.parts), int)  # of each part in the first bar
@@ -121,72 +120,80 @@ class Variation:
 
     def _choose(self, rules: Rules, output: np.ndarray) -> int:
         """Rest, new notes or a repeat. Options with the same notes are weighed as one."""
-        question, board = self._questions["choice"], self.board
+        question, board, part = self._questions["choice"], self.board, rules.part
         describe_choice(board, question.blank())
         sources = board.candidates["bar"][: board.cursor["repeats"][0]]
         allowed = rules.choices(board, sources)
-        logits = question.logits(output)[: len(allowed)].astype(float)
+        logits = question.logits(output, self.plan.manners[part])[: len(allowed)].astype(float)
         logits[NEW] -= _NATS_A_NOTE * len(rules.opening)
-        if board.density[self.bar, rules.part]:
-            logits[FIRST_REPEAT:] += density.repeat_bias(board, self.bar, rules.part, sources)
+        if board.density[self.bar, part]:
+            logits[FIRST_REPEAT:] += density.repeat_bias(board, self.bar, part, sources)
 
-        contents = np.concatenate([[SILENT, UNKNOWN], board.content[sources, rules.part]])
+        contents = np.concatenate([[SILENT, UNKNOWN], board.content[sources, part]])
         kinds, kind_of = np.unique(contents, return_inverse=True)
         weights = np.exp(np.where(allowed, logits - logits[allowed].max(), -np.inf))
         totals = np.bincount(kind_of, weights)
-        kind = self._draw(np.log(totals + 1e-300), totals > 0, self._for_choices)
+        kind = self._draw(np.log(totals + 1e-300), totals > 0, self._for_choices[part])
         if kinds[kind] == SILENT:
             return REST
-        return self._draw(logits, kind_of == kind, self._for_choices)
+        return self._draw(logits, kind_of == kind, self._for_choices[part])
 
     def _write_notes(self, rules: Rules, output: np.ndarray) -> Steps:
-        position = self._questions["position"]
-        sampling = self._for_chords if rules.part == CHORD_PART else self._for_notes
+        position, part = self._questions["position"], rules.part
         for _ in range(_MOST_IN_A_CELL):
             describe_position(self.board, position.blank())
             rules.limit_slots(self.board, position.allowed)
-            logits = position.logits(output)
-            if self.board.density[self.bar, rules.part]:
-                logits += density.position_bias(self.board, self.bar, rules.part)
-            slot = self._draw(logits, position.allowed, sampling)
+            logits = position.logits(output, self.plan.manners[part])
+            if self.board.density[self.bar, part]:
+                logits += density.position_bias(self.board, self.bar, part)
+            slot = self._draw(logits, position.allowed, self._for_notes[part])
             if slot == END_OF_CELL:
                 return
-            add_note(self.board, self._new_note(rules, slot, output, sampling))
+            add_note(self.board, self._new_note(rules, slot, output))
             output = yield
 
-    def _new_note(self, rules: Rules, slot: int, output: np.ndarray, sampling: Sampling) -> np.void:
+    def _new_note(self, rules: Rules, slot: int, output: np.ndarray) -> np.void:
         note, part = np.zeros(1, NOTE)[0], rules.part
         note["part"], note["slot"] = part, slot
         question = self._questions["chord" if part == CHORD_PART else "pitch"]
         describe = describe_chord if part == CHORD_PART else describe_pitch
         describe(self.board, slot, question.blank())
         question.allowed &= rules.pitches(self.board, slot)[: len(question.allowed)]
-        note["pitch"] = self._answer(question, output, sampling)
+        note["pitch"] = self._answer(question, part, output)
 
         touches, exact = note["touch"], note["exact"]
         first, stop = asked_touches(self.board)
         if first == VELOCITY:
             touches[LENGTH] = self._feel.drum_length(part)
         for touch in range(first, stop):
-            question = self._questions[TOUCH_HEADS[touch]]
+            question, allowed = self._questions[TOUCH_HEADS[touch]], self._feel.allowed[part, touch]
+            if np.count_nonzero(allowed) == 1:  # as timing is, in quantised music
+                touches[touch] = allowed.argmax()
+                continue
             describe_touch(self.board, note, touch, question.blank())
-            question.allowed &= self._feel.allowed[part, touch]
-            touches[touch] = self._answer(question, output, sampling)
+            question.allowed &= allowed
+            touches[touch] = self._answer(question, part, output)
         for touch in range(BASS if part != CHORD_PART else 0):
             exact[touch] = self._feel.exact(part, touch, touches[touch], self._random)
         return note
 
-    def _answer(self, question: Question, output: np.ndarray, sampling: Sampling) -> int:
-        if np.count_nonzero(question.allowed) == 1:
-            return int(question.allowed.argmax())
-        return self._draw(question.logits(output), question.allowed, sampling)
+    def _answer(self, question: Question, part: int, output: np.ndarray) -> int:
+        logits = question.logits(output, self.plan.manners[part])
+        return self._draw(logits, question.allowed, self._for_notes[part])
 
     def _draw(self, logits: np.ndarray, allowed: np.ndarray, sampling: Sampling) -> int:
+        if np.count_nonzero(allowed) == 1:
+            return int(allowed.argmax())
         return int(draw(logits[None], allowed[None], sampling, self._random)[0])
 
     def _make_room(self, notes: int) -> None:
         if self.board.cursor["notes"][0] + notes > len(self.board.notes):
             self.board = self.board.copy(more_notes=len(self.board.notes) + notes)
+
+
+def _scaled(sampling: Sampling, usual: float) -> Sampling:
+    """For a question whose temperature is `usual` at the default."""
+    return replace(sampling, temperature=min(sampling.temperature * usual / TEMPERATURE, 100))
 
 
 def fingerprint(notes: np.ndarray) -> bytes:

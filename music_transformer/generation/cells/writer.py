@@ -105,7 +105,7 @@ class CellWriter(Writer):
         plan, random = plan_of(job), np.random.default_rng(request.seed)
         bars, seen = sheet_bars(job)[0], {fingerprint(job.replaced), fingerprint(job.replaced[:0])}
         sampling = request.sampling
-        questions = new_questions(self.runtime.weights("heads."), plan.manner.harmony)
+        questions = new_questions(self.runtime.weights("heads."))
         chosen: list[tuple[np.ndarray, list[Repeat]]] = []
         for tries_left in reversed(range(_TRIES if sampling.temperature else 1)):
             wanted = request.count - len(chosen)
