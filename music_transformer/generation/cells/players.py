@@ -21,6 +21,7 @@ _LINE_UPS = (
     ("drums", "bass", "nylon guitar", "piano", "strings", MELODY),
 )
 _RANGES = {
+    0: range(35, 60),  # the drums and cymbals of a kit
     BASS_ROLE: range(26, 58),
     CHORDS_ROLE: range(33, 89),
     LINE_ROLE: range(53, 92),
@@ -44,7 +45,7 @@ def role_of(part: Part) -> int:
 
 
 def ranges(parts: Sequence[Part], song: CellSong) -> dict[int, range]:
-    """The pitches that suit each pitched part with no notes yet, by its number in the song.
+    """The pitches that suit each part with no notes yet, by its number in the song.
 
     Chords stay under a tune, if the song has one in a singer's range or above.
     """
@@ -52,7 +53,7 @@ def ranges(parts: Sequence[Part], song: CellSong) -> dict[int, range]:
     has_notes, found = song.counts().sum(axis=0) > 0, {}
     for number, part in enumerate(parts, 1):
         role = role_of(part)
-        if has_notes[number] or not role:
+        if has_notes[number] or not (role or part.is_drum):
             continue
         pitches = _LOW_RANGE if part.program in _LOW_LINES else _RANGES[role]
         if role == CHORDS_ROLE and len(tune):

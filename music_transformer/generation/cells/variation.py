@@ -1,5 +1,6 @@
 """Writing one variation: a step of the model at a time, and a question of its heads at a time."""
 
+import math
 from collections.abc import Generator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from music_transformer.generation.cells.heads import Question
 from music_transformer.generation.cells.plan import TEMPERATURE, Plan
 from music_transformer.generation.cells.rules import Rules
 from music_transformer.generation.sampling import draw
-from music_transformer.tokens.cells.board import SILENT, UNKNOWN, Board, notes_of
+from music_transformer.tokens.cells.board import NONE, SILENT, UNKNOWN, Board, notes_of
 from music_transformer.tokens.cells.cursor import add_note, close_cell, open_cell
 from music_transformer.tokens.cells.describe.choice import describe_choice
 from music_transformer.tokens.cells.describe.chord import describe_chord
@@ -146,7 +147,10 @@ class Variation:
             logits = position.logits(output, self.plan.manners[part])
             if self.board.density[self.bar, part]:
                 logits += density.position_bias(self.board, self.bar, part)
-            slot = self._draw(logits, position.allowed, self._for_notes[part])
+            sampling, last_slot = self._for_notes[part], self.board.cursor["last_slot"][0]
+            if last_slot != NONE and position.allowed[last_slot]:
+                logits[last_slot] -= _spread(logits, position.allowed, last_slot, sampling)
+            slot = self._draw(logits, position.allowed, sampling)
             if slot == END_OF_CELL:
                 return
             add_note(self.board, self._new_note(rules, slot, output))
@@ -194,6 +198,18 @@ class Variation:
 def _scaled(sampling: Sampling, usual: float) -> Sampling:
     """For a question whose temperature is `usual` at the default."""
     return replace(sampling, temperature=min(sampling.temperature * usual / TEMPERATURE, 100))
+
+
+def _spread(logits: np.ndarray, allowed: np.ndarray, slot: int, sampling: Sampling) -> float:
+    """What the later positions lose at a low temperature, for being many against the one `slot`.
+
+    Taken off that slot's logit, it weighs them as one. Otherwise chords would pile ever higher.
+    """
+    later = logits[slot + 1 :][allowed[slot + 1 :]]
+    if not len(later):
+        return 0.0
+    later, temperature = later - later.max(), max(sampling.temperature, 1e-3)
+    return math.log(np.exp(later).sum()) - temperature * math.log(np.exp(later / temperature).sum())
 
 
 def fingerprint(notes: np.ndarray) -> bytes:
