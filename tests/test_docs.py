@@ -39,7 +39,7 @@ def commands(page, script):
     return [words[2:] for words in found if words[:2] == ["python", f"scripts/{script}.py"]]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/generating.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/generating.md", "docs/arranging.md"])
 def test_the_generate_examples_run(page):
     shutil.copy("data/primer.mid", "song.mid")
     shutil.copy("data/melody.mid", "tune.mid")
