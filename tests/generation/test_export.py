@@ -8,6 +8,7 @@ from making import CLEAN, groove_bytes, small_config, untrained
 from music_transformer import Composer, read_midi
 from music_transformer.checkpoint import Checkpoint, bundled_names
 from music_transformer.generation.cells.heads import new_questions
+from music_transformer.generation.cells.plan import Manner
 from music_transformer.generation.onnx import store
 from music_transformer.nn import MusicTransformer
 from music_transformer.tokens import make_tokenizer
@@ -42,7 +43,7 @@ def test_the_bands_step_and_its_numpy_heads_follow_the_model():
         for record in getattr(transcript, name)[: len(wanted[name])]:
             for field in record.dtype.names:
                 question.record[field] = record[field]
-            odds = np.exp(question.logits(outputs[record["step"]]).astype(float))
+            odds = np.exp(question.logits(outputs[record["step"]], Manner(1, 1)).astype(float))
             found.append(np.log(odds @ record["allowed"]) - np.log(odds @ record["right"]))
         assert np.abs(found - wanted[name].numpy()).mean() < 0.05, name
 
