@@ -16,7 +16,7 @@ HAS_COME_IN = 3  # it plays, unless its part has already played in the new bars
 KEEPS_GOING = 4  # it plays, unless its part played in the bar before
 
 
-TEMPERATURE = 0.9  # the default
+TEMPERATURE = 0.8  # the default
 
 
 class Manner(NamedTuple):
@@ -34,13 +34,13 @@ class Manner(NamedTuple):
     doubling: float = 1  # of another part
 
 
-GOING_ON = Manner(choice=1, note=TEMPERATURE, harmony=1.25, habit=1.25)
+GOING_ON = Manner(choice=1, note=TEMPERATURE, harmony=1.15, habit=1.25)
 CHORDS = Manner(choice=1, note=1, harmony=1.25)
-DRUMS = Manner(choice=1, note=TEMPERATURE)
+DRUMS = Manner(choice=1, note=0.9)
 FOLLOWING = GOING_ON._replace(harmony=2)  # under given chords, or at a given density
-NEW_MELODY = Manner(choice=1, note=TEMPERATURE, harmony=1.25, doubling=0)
+NEW_MELODY = Manner(choice=1, note=0.9, harmony=1.25, doubling=0)
 # Beside known parts there is less to invent.
-FITTING_IN = Manner(choice=0.5, note=0.6, harmony=2)
+FITTING_IN = Manner(choice=0.5, note=0.45, harmony=2)
 FITTING_DRUMS = Manner(choice=0.5, note=0.3)
 
 
