@@ -14,9 +14,10 @@ from music_transformer.generation.cells.plan import (
 from music_transformer.theory.chords import TONES
 from music_transformer.tokens.cells.board import NONE, SILENT, Board, notes_of
 from music_transformer.tokens.cells.features import END_OF_CELL, FIRST_REPEAT, NEW, REST
-from music_transformer.tokens.cells.song import BASS, CHORD_PART
+from music_transformer.tokens.cells.song import BASS, BASS_FAMILY, CHORD_PART
 
 _MOST_IN_A_CHORD = 12
+_LATELY = 3  # bars
 _PITCHES = np.arange(128)
 _SCALES = {"major": (0, 2, 4, 5, 7, 9, 11), "minor": (0, 2, 3, 5, 7, 8, 10, 11)}
 
@@ -63,7 +64,9 @@ class Rules:
                 allowed[change + 1 :] = False
         if last_slot != NONE and allowed[last_slot]:
             notes = notes_of(board, self.bar, self.part)
-            is_full = np.count_nonzero(notes["slot"] == last_slot) >= _MOST_IN_A_CHORD
+            is_bass = board.parts["instrument"][self.part] // 8 == BASS_FAMILY
+            most = 1 if is_bass and self.part == self.plan.bass else _MOST_IN_A_CHORD
+            is_full = np.count_nonzero(notes["slot"] == last_slot) >= most
             has_higher = self.pitches(board, last_slot)[notes["pitch"][-1] + 1 :].any()
             allowed[last_slot] = not is_full and has_higher
         if not allowed.any():
@@ -112,8 +115,9 @@ class Rules:
         bar, part, first = self.bar, self.part, self.plan.task.first
         rule, content = self.plan.rules[bar, part], board.content
         if self._closing_chord is not None:  # all who were playing join the last chord
-            was_playing = content[max(bar - 1, 0), part] > SILENT
-            is_last_chance = self._is_last_part and not (content[bar, 1:] > SILENT).any()
+            was_playing = (content[max(bar - _LATELY, 0) : bar, part] > SILENT).any()
+            is_sounded = (content[bar] > SILENT)[board.parts["is_pitched"]].any()
+            is_last_chance = self._is_last_part and not is_sounded
             return part == CHORD_PART or was_playing or is_last_chance
         if rule == HAS_COME_IN:
             return not (content[first:bar, part] > SILENT).any()
