@@ -1,6 +1,5 @@
 """From what a musician asks to a plan. Every job is a choice of cells, with the rest known."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,34 +7,22 @@ import numpy as np
 from music_transformer.datasets.cells import labels
 from music_transformer.generation.cells import players
 from music_transformer.generation.cells.ending import tonic_chord
+from music_transformer.generation.cells.guidance import keeping_to_chords, manners_of
 from music_transformer.generation.cells.harmony import Change, chord_notes
 from music_transformer.generation.cells.plan import (
-    CHORDS,
-    DRUMS,
-    FITTING_DRUMS,
-    FITTING_IN,
-    FOLLOWING,
-    GOING_ON,
-    NEW_MELODY,
-    Manner,
     Plan,
 )
 from music_transformer.generation.cells.sheet import Sheet
 from music_transformer.generation.directions import Directions
-from music_transformer.midi.piece import Part
 from music_transformer.theory.chord_symbols import read_key
 from music_transformer.theory.chords import TONES
 from music_transformer.theory.key import Key, best_key
 from music_transformer.tokens.cells.board import FURTHEST_REPEAT
 from music_transformer.tokens.cells.features import (
-    BASS_ROLE,
-    CHORDS_ROLE,
-    MELODY_ROLE,
     NOVELTY_CLASSES,
 )
 from music_transformer.tokens.cells.song import (
     CHORD_PART,
-    DRUM_KIT,
     MAX_SLOTS,
     NOTE,
     SLOTS_PER_QUARTER,
@@ -105,50 +92,15 @@ def plan_of(job: Job) -> Plan:
 
     fits_in = has_company and not len(job.replaced)  # who redoes bars wants other ideas
     is_told = bool(job.changes) or job.directions.density is not None
-    manners = _manners(song, np.asarray(controls.role), fits_in, is_told)
+    manners = manners_of(song, np.asarray(controls.role), fits_in, is_told)
     plan = replace(plan, manners=manners, ranges=players.ranges(job.sheet.parts, song))
     if job.directions.key is not None and not job.changes:
         plan = replace(plan, key=key)
     if job.changes:
-        return _keeping_to_chords(plan, written, job.sheet.parts)
+        return keeping_to_chords(plan, written, job.sheet.parts)
     if has_company:
-        return _keeping_to_chords(plan, written & ~song.counts().any(axis=0), job.sheet.parts)
+        return keeping_to_chords(plan, written & ~song.counts().any(axis=0), job.sheet.parts)
     return plan
-
-
-def _manners(song: CellSong, roles: np.ndarray, fits_in: bool, is_told: bool) -> list[Manner]:
-    """Of each part. `roles` are those of the new parts. `is_told` is of chords or density."""
-    pitched = FITTING_IN if fits_in else FOLLOWING if is_told else GOING_ON
-    manners = [FITTING_IN if fits_in else CHORDS]
-    for instrument, role in zip(song.parts["instrument"][1:], roles[1:], strict=True):
-        if instrument == DRUM_KIT:
-            manners.append(FITTING_DRUMS if fits_in else DRUMS)
-        else:
-            manners.append(NEW_MELODY if role == MELODY_ROLE else pitched)
-    return manners
-
-
-def _keeping_to_chords(plan: Plan, chosen: np.ndarray, parts: Sequence[Part]) -> Plan:
-    """With the rules for some parts under chords that are not their own.
-
-    The model has only seen parts that belong where they are. So one that has gone astray would
-    take its own bars as the song's style, and stay there.
-    """
-    task = plan.task
-    lately = task.song.between(max(task.first - _RECENT_BARS, 0), task.stop)
-    is_new = ~task.song.counts().any(axis=0)
-    roles = np.where(is_new, [0, *map(players.role_of, parts)], labels.roles(task.song))
-    roles[CHORD_PART] = 0
-    followers = [part for part in task.order.tolist() if chosen[part] and roles[part]]
-
-    # The bass line is a bass's, or else that of the lowest part with chords.
-    is_playing = is_new | (lately.counts().sum(axis=0) > 0)
-    order = task.song.writing_order()
-    lowest = [
-        p for role in (BASS_ROLE, CHORDS_ROLE) for p in order if roles[p] == role and is_playing[p]
-    ]
-    bass = int(lowest[0]) if lowest and lowest[0] in followers else None
-    return replace(plan, followers=followers, bass=bass)
 
 
 def sheet_bars(job: Job) -> tuple[np.ndarray, int]:

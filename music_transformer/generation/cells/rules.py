@@ -77,9 +77,8 @@ class Rules:
         if self._closing_chord is not None and self.part == CHORD_PART:
             return np.equal(_PITCHES, self._closing_chord)
         if self.part == CHORD_PART and self.plan.key and not board.cursor["notes"][0]:
-            return np.equal(
-                _PITCHES, tonic_chord(self.plan.key)
-            )  # music from nothing begins at home
+            # Music from nothing begins at home.
+            return np.equal(_PITCHES, tonic_chord(self.plan.key))
         own = self.plan.ranges.get(self.part, range(128))
         allowed = (own.start <= _PITCHES) & (own.stop > _PITCHES)
         if self._closing_chord is not None and board.parts["is_pitched"][self.part]:
