@@ -117,7 +117,7 @@ class Rules:
             was_playing = (content[max(bar - _LATELY, 0) : bar, part] > SILENT).any()
             is_sounded = (content[bar] > SILENT)[board.parts["is_pitched"]].any()
             is_last_chance = self._is_last_part and not is_sounded
-            return part == CHORD_PART or was_playing or is_last_chance
+            return bool(part == CHORD_PART or was_playing or is_last_chance)
         if rule == HAS_COME_IN:
             return not (content[first:bar, part] > SILENT).any()
         if rule == KEEPS_GOING:
