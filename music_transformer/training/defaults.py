@@ -47,13 +47,15 @@ def with_merges(config: Config, corpus: Corpus) -> Config:
 
 def fine_tuning_defaults(start: Config) -> Config:
     """For training on from a model: its own shape and tokens, and lower learning rates."""
+    # At the other models' rates, `band` forgets as much as it gains.
+    share = 0.25 if start.tokenizer.has_cells else 1
     training = TrainingConfig(
         segment=start.training.segment,
         memory=start.training.memory,
         random_positions=start.training.random_positions,
         batch_size=max(_FINE_TUNING_TOKENS // start.training.segment, 1),
-        muon_rate=0.004,
-        adam_rate=0.003,
+        muon_rate=0.004 * share,
+        adam_rate=0.003 * share,
     )
     return Config(replace(start.model, dropout=0.0), start.tokenizer, training=training)
 
