@@ -17,7 +17,7 @@ from music_transformer.theory.bars import Bars, find_bars, forced_bars
 
 Tracks: TypeAlias = int | str | Iterable[int | str] | None
 
-_EARLIEST = 0.12  # quarter notes by which a note may come before its bar line
+EARLIEST = 0.12  # quarter notes by which a note may come before its bar line
 
 
 def open_primer(
@@ -89,5 +89,5 @@ def gap_of_bars(
 def _line_second(bars: Bars, line: int, piece: Piece) -> float:
     """Where a bar begins: at its line, or at a downbeat that was played a little early."""
     onsets, quarters = bars.clock.quarters(piece.start), bars.starts[line]
-    quarters = onsets[onsets > quarters - _EARLIEST].min(initial=quarters)
+    quarters = onsets[onsets > quarters - EARLIEST].min(initial=quarters)
     return max(float(bars.clock.seconds(quarters * bars.clock.ticks_per_quarter)), 0)

@@ -69,11 +69,6 @@ def playing_parts(piece: Piece) -> list[int]:
     return np.flatnonzero(np.bincount(piece.part)).tolist()
 
 
-def part_names(piece: Piece) -> dict[int, str]:
-    """The names of the pitched parts that have notes, by their index."""
-    return {index: piece.parts[index].name for index in playing_parts(piece.pitched())}
-
-
 def mean_pitches(piece: Piece) -> np.ndarray:
     """Of each part, (parts,). It is 0 for one without notes."""
     totals = np.bincount(piece.part, piece.pitch, minlength=len(piece.parts))

@@ -6,6 +6,7 @@ import numpy as np
 
 from music_transformer.midi.piece import Piece
 from music_transformer.theory.bars import Bars
+from music_transformer.theory.key import Key
 
 NOTE_NAMES = ("C", "Db", "D", "Eb", "E", "F", "F#", "G", "Ab", "A", "Bb", "B")
 FIRST_UNPITCHED_PROGRAM = 115  # woodblock, drums and sound effects follow
@@ -64,6 +65,10 @@ def chord_name(chord: int, bass: int = 0) -> str:
     quality, root = divmod(chord, 12)
     name = NOTE_NAMES[root] + QUALITIES[quality].suffix
     return f"{name}/{NOTE_NAMES[(root + bass) % 12]}" if bass else name
+
+
+def tonic_chord(key: Key) -> int:
+    return 12 * (key.mode == "minor") + key.tonic
 
 
 def beat_lengths(metres: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from music_transformer.theory.chords import FIRST_UNPITCHED_PROGRAM, TONES
+from music_transformer.theory.chords import FIRST_UNPITCHED_PROGRAM, TONES, tonic_chord
 from music_transformer.theory.key import Key
 from music_transformer.tokens.cells.features import (
     BASS_ROLE,
@@ -86,7 +86,7 @@ def closing_key(song: CellSong) -> Key | None:
         return None
     relative = (key.tonic + (9 if key.mode == "major" else 3)) % 12
     for tonic in (key, Key(relative, "minor" if key.mode == "major" else "major")):
-        triad = TONES[12 * (tonic.mode == "minor") + tonic.tonic]
+        triad = TONES[tonic_chord(tonic)]
         if held.min() % 12 == tonic.tonic and triad[held % 12].mean() >= 0.7:
             return tonic
     return None

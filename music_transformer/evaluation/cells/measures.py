@@ -8,8 +8,6 @@ from music_transformer.evaluation.statistics import cosines
 from music_transformer.tokens.cells.song import (
     LENGTH,
     MAX_SLOTS,
-    SLOT_TICK,
-    TICKS_PER_QUARTER,
     CellSong,
 )
 
@@ -28,7 +26,7 @@ def note_set(song: CellSong) -> set[tuple[int, ...]]:
 
 def spans(song: CellSong, notes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """When some of the song's notes start and end, in quarter notes."""
-    start = song.lines[notes["bar"]] + SLOT_TICK[notes["slot"]] / TICKS_PER_QUARTER
+    start = song.onsets(notes)
     return start, start + notes["exact"][:, LENGTH]
 
 

@@ -3,23 +3,16 @@
 import numpy as np
 
 from music_transformer.theory.chords import ROOTS, TONES
-from music_transformer.theory.key import Key
 from music_transformer.tokens.cells.board import Board
 from music_transformer.tokens.cells.song import (
     CHORD_PART,
     DRUM_KIT,
     LENGTH,
-    SLOT_TICK,
-    TICKS_PER_QUARTER,
     TIMING,
     CellSong,
 )
 
 _PITCHES = np.arange(128)
-
-
-def tonic_chord(key: Key) -> int:
-    return 12 * (key.mode == "minor") + key.tonic
 
 
 def closing_pitches(chord: int, board: Board, bar: int, written: np.ndarray) -> np.ndarray:
@@ -34,8 +27,7 @@ def closing_pitches(chord: int, board: Board, bar: int, written: np.ndarray) -> 
 def held_to_the_end(notes: np.ndarray, song: CellSong, last_bar: int) -> np.ndarray:
     """New notes, with those of the last bar lasting through it, and earlier ones making way."""
     notes, lines = notes.copy(), song.lines
-    start = lines[notes["bar"]] + SLOT_TICK[notes["slot"]] / TICKS_PER_QUARTER
-    start += notes["exact"][:, TIMING]
+    start = song.onsets(notes) + notes["exact"][:, TIMING]
     is_held = (song.parts["instrument"][notes["part"]] != DRUM_KIT) & (notes["part"] != CHORD_PART)
     until_last = np.minimum(notes["exact"][:, LENGTH], lines[last_bar] - start)
     length = np.where(notes["bar"] == last_bar, lines[last_bar + 1] - start, until_last)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from music_transformer.generation.spans import EARLIEST
 from music_transformer.midi.channels import Channels
 from music_transformer.midi.events import END_OF_TRACK, METRE, MidiFile, is_meta, metre_payload
 from music_transformer.midi.reading import notes_of
@@ -11,15 +12,13 @@ from music_transformer.midi.splice import Primer
 from music_transformer.midi.timeline import NEVER
 from music_transformer.theory.bars import Bars
 
-_EARLY = 0.12  # quarter notes by which a note may come before its beat
-
 
 def without_opening_silence(primer: Primer, bars: Bars) -> Primer:
     """From the first bar that has a note. If that bar's first half is silent, it becomes a pickup.
 
     Events from before then, such as the choice of instruments, move to the start.
     """
-    first_note = float(bars.clock.quarters(primer.piece.start[0])) + _EARLY
+    first_note = float(bars.clock.quarters(primer.piece.start[0])) + EARLIEST
     bar = max(int(bars.starts.searchsorted(first_note, "right")) - 1, 0)
     line, next_line = bars.starts[bar : bar + 2]
     pickup_eighths = int(np.ceil(2 * (next_line - first_note)))

@@ -6,7 +6,6 @@ import numpy as np
 
 from music_transformer.datasets.cells import labels
 from music_transformer.generation.cells import players
-from music_transformer.generation.cells.ending import tonic_chord
 from music_transformer.generation.cells.guidance import keeping_to_chords, manners_of
 from music_transformer.generation.cells.harmony import Change, chord_notes
 from music_transformer.generation.cells.plan import (
@@ -15,7 +14,7 @@ from music_transformer.generation.cells.plan import (
 from music_transformer.generation.cells.sheet import Sheet
 from music_transformer.generation.directions import Directions
 from music_transformer.theory.chord_symbols import read_key
-from music_transformer.theory.chords import TONES
+from music_transformer.theory.chords import TONES, tonic_chord
 from music_transformer.theory.key import Key, best_key
 from music_transformer.tokens.cells.board import FURTHEST_REPEAT
 from music_transformer.tokens.cells.features import (

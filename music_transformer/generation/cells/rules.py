@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from music_transformer.generation.cells.ending import closing_pitches, tonic_chord
+from music_transformer.generation.cells.ending import closing_pitches
 from music_transformer.generation.cells.plan import (
     FREE,
     HAS_COME_IN,
@@ -11,7 +11,7 @@ from music_transformer.generation.cells.plan import (
     RESTS,
     Plan,
 )
-from music_transformer.theory.chords import TONES
+from music_transformer.theory.chords import TONES, tonic_chord
 from music_transformer.tokens.cells.board import NONE, SILENT, Board, notes_of
 from music_transformer.tokens.cells.features import END_OF_CELL, FIRST_REPEAT, NEW, REST
 from music_transformer.tokens.cells.song import BASS, BASS_FAMILY, CHORD_PART

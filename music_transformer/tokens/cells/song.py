@@ -95,6 +95,10 @@ class CellSong:
         """The bar lines in quarter notes, from 0."""
         return np.append(0, self.bars["slots"].cumsum()) / SLOTS_PER_QUARTER
 
+    def onsets(self, notes: np.ndarray) -> np.ndarray:
+        """Where the slots of some notes lie in these bars, in quarter notes."""
+        return self.lines[notes["bar"]] + SLOT_TICK[notes["slot"]] / TICKS_PER_QUARTER
+
     def counts(self) -> np.ndarray:
         """The notes in each cell, (bars, parts)."""
         shape = len(self.bars), len(self.parts)
@@ -118,7 +122,7 @@ class CellSong:
         notes, lines = self.pitched_notes(), self.lines
         if heard is not None:
             notes = notes.compress(heard[notes["part"]])
-        start = lines[notes["bar"]] + SLOT_TICK[notes["slot"]] / TICKS_PER_QUARTER
+        start = self.onsets(notes)
         end = start + NOMINAL[LENGTH, notes["touch"][:, LENGTH]]
         beat = np.where(self.bars["is_compound"], 1.5, 1.0)
         found = recognise_chords(notes["pitch"], start, end, lines, beat)
