@@ -5,12 +5,14 @@ from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
 from music_transformer.config import ModelConfig
 from music_transformer.nn.cache import KeyValueCache
 from music_transformer.nn.decoder import Decoder
 from music_transformer.nn.embedding import SummedEmbedding
 from music_transformer.nn.model import in_autocast_precision
+from music_transformer.nn.scores import summed_scores
 from music_transformer.nn.stack import Memory, Stack
 
 
@@ -38,7 +40,7 @@ class Head(nn.Module):
         self.input = nn.Linear(width, sizes.width)
         self.told = SummedEmbedding(sizes.told_rows, sizes.width)
         self.output = nn.Linear(sizes.width, sizes.options + sum(sizes.scored_values))
-        starts = torch.tensor([sizes.options, *sizes.scored_values[:-1]]).cumsum(0)
+        starts = torch.tensor([0, *sizes.scored_values[:-1]]).cumsum(0)
         self.register_buffer("starts", starts[:, None], persistent=False)
         nn.init.normal_(self.told.weight, std=0.2)
         nn.init.normal_(self.output.weight, std=0.002)
@@ -48,8 +50,22 @@ class Head(nn.Module):
         """Logits, (questions, options). `scored` is (questions, features, options)."""
         hidden = (self.input(x) + self.told(told)).relu()
         outputs = self.output(hidden).float()
-        scores = outputs.gather(1, (scored + self.starts).flatten(1))
-        return outputs[:, : self.options] + scores.view(scored.shape).sum(1)
+        own, scores = outputs.split([self.options, outputs.shape[1] - self.options], dim=1)
+        return own + summed_scores(scores, scored, self.starts)
+
+
+def _nats(logits: Tensor, allowed: Tensor, right: Tensor) -> Tensor:
+    """Minus the log of the right options' share of the allowed ones' probability.
+
+    That is any right option's loss among the allowed, less its loss among the right. `logsumexp`
+    would give the same, but on a CPU it is slow for masked logits.
+    """
+    one_right = right.view(torch.uint8).argmax(1)
+    among_allowed, among_right = (
+        cross_entropy(logits.where(mask, -1e4), one_right, reduction="none")
+        for mask in (allowed, right)
+    )
+    return among_allowed - among_right
 
 
 class CellTransformer(Decoder):
@@ -85,11 +101,7 @@ class CellTransformer(Decoder):
         for name, head in self.heads.items():
             asking = x.index_select(0, batch[f"{name}.step"])
             logits = head(asking, batch[f"{name}.told"], batch[f"{name}.scored"])
-            allowed, right = (
-                logits.masked_fill(~batch[f"{name}.{mask}"], -1e4).logsumexp(1)
-                for mask in ("allowed", "right")
-            )
-            nats[name] = allowed - right
+            nats[name] = _nats(logits, batch[f"{name}.allowed"], batch[f"{name}.right"])
         return nats
 
     def loss(self, batch: Mapping[str, Tensor], memory: Memory | None = None) -> Tensor:

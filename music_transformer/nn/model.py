@@ -12,6 +12,7 @@ from music_transformer.nn.decoder import Decoder
 from music_transformer.nn.embedding import SummedEmbedding
 from music_transformer.nn.encoder import GivenEncoder
 from music_transformer.nn.positions import DynamicPositionEmbedding, LearnedPositions
+from music_transformer.nn.scores import summed_scores
 from music_transformer.nn.stack import Memory, Stack
 
 Inputs = Mapping[str, Tensor]
@@ -141,7 +142,7 @@ class MusicTransformer(Decoder):
         logits = self.head(x).to(at_least_fp32)
         if not self.config.note_state:
             return logits
-        logits += _candidate_scores(self.scores(x).to(at_least_fp32), inputs["buckets"])
+        logits += summed_scores(self.scores(x).to(at_least_fp32), inputs["buckets"])
         if "allowed" in inputs:
             logits = torch.where(inputs["allowed"], logits, -torch.inf)
         return logits
@@ -202,13 +203,3 @@ def _position_embedding(
 def _default_positions(ids: Tensor, cache: list[KeyValueCache] | None) -> Tensor:
     positions = torch.arange(ids.shape[1], device=ids.device)[None]
     return positions if cache is None else positions + cache[0].length
-
-
-def _candidate_scores(scores: Tensor, buckets: Tensor) -> Tensor:
-    """For each candidate token, the sum of its buckets' scores: (batch, tokens, vocabulary)."""
-    if scores.requires_grad and scores.is_cpu and len(scores) > 1:
-        # As int64 a whole batch's indices are large, so a CPU is quicker a row at a time.
-        rows = zip(scores.split(1), buckets.split(1), strict=True)
-        return torch.cat([_candidate_scores(*row) for row in rows])
-    picked = scores.gather(2, buckets.flatten(2).long())
-    return picked.view_as(buckets).sum(2)

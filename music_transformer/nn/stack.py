@@ -68,7 +68,7 @@ class Stack(nn.Module):
         A memory or a cache supplies the tokens before `x`, and is updated. `time_pitch` is for the
         tokens of `x` alone. If `weights` is a list, each layer appends its attention weights.
         """
-        remembered = self.config.window - 1
+        remembered = self.config.window  # one more than is seen, which keeps the sizes even
         if memory is not None and time_pitch is not None:
             time_pitch = memory.extend_time_pitch(time_pitch, remembered)
         for layer, block in enumerate(self.blocks):

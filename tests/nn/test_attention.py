@@ -180,3 +180,17 @@ def test_what_is_kept_for_the_backward_pass_grows_linearly():
         return sum(sizes)
 
     assert kept(128) <= 2 * kept(64)
+
+
+@pytest.mark.parametrize("bidirectional, remembered", [(False, 0), (False, 256), (True, 0)])
+def test_every_product_of_the_blocked_kernel_has_sizes_that_are_multiples_of_8(
+    monkeypatch, bidirectional, remembered
+):
+    monkeypatch.setattr(tiles, "CPU_BLOCK", 128)
+    layer = RelativeGlobalAttention(2, 32, 256, bidirectional)
+    memory = torch.randn(1, remembered, 32) if remembered else None
+    with torch.profiler.profile(record_shapes=True) as profile:
+        layer(torch.randn(1, 640, 32), memory=memory)[0].sum().backward()
+    products = [event for event in profile.events() if "bmm" in event.name]
+    sizes = {size for event in products for shape in event.input_shapes for size in shape[1:]}
+    assert len(sizes) > 3 and all(size % 8 == 0 for size in sizes)

@@ -14,6 +14,7 @@ from torch.nn.functional import pad
 
 from music_transformer.hardware import fast_fp32
 from music_transformer.nn.differences import DifferenceScores
+from music_transformer.nn.kernels.skew import aligned
 from music_transformer.nn.kernels.tiles import Tile, Tiling, as_matrices, packed
 from music_transformer.nn.mask import AttentionMask, softmax_or_zeros
 
@@ -40,7 +41,8 @@ def blocked_attention(
     if table is not None:  # cut or padded to the distances that the tiles span
         before = tiling.farthest - mask.behind
         after = -tiling.nearest - mask.ahead
-        table = pad(table.to(q.dtype), (0, 0, before, after))
+        zero_columns = aligned(table.shape[-1]) - table.shape[-1]
+        table = pad(table.to(q.dtype), (0, zero_columns, before, after))
     tensors = [q, k, v, *(term.scores for term in terms)]
     heads_first = [tensor.transpose(0, 1).contiguous() for tensor in tensors]
     with torch.autocast(q.device.type, enabled=False), fast_fp32():
@@ -78,7 +80,7 @@ class _Passes:
 
     @cached_property
     def q_and_ones(self) -> Tensor:
-        """The queries, with a column of ones if the table has a column of biases."""
+        """The queries, with ones for the table's further columns: its biases, and zeros."""
         assert self.table is not None
         return pad(self.q, (0, self.table.shape[-1] - self.q.shape[-1]), value=1)
 

@@ -9,7 +9,7 @@ shorter, so that each starts one place further left:
     query 4    h i j k l .                  h i j k l
 
 The dots are never wanted. Where the view runs over them, the key is outside the window, and masked.
-With one column to spare, as here, the view of a causal block is contiguous within each matrix.
+Keys and distances are rounded out to multiples of 8, which cuBLAS needs for its fast kernels.
 """
 
 from collections.abc import Iterator
@@ -18,6 +18,13 @@ from typing import NamedTuple
 from torch import Tensor
 
 from music_transformer.nn.mask import AttentionMask
+
+ALIGNMENT = 8
+
+
+def aligned(count: int) -> int:
+    """Rounded up to a multiple of ALIGNMENT."""
+    return count + -count % ALIGNMENT
 
 
 class QueryBlock(NamedTuple):
@@ -28,8 +35,9 @@ class QueryBlock(NamedTuple):
     shape: tuple[int, int]  # the counts of queries and keys
     farthest: int  # the distance from the last query to the first key
     distances: int  # the columns of the scores by distance, of which the first is for `farthest`
-    too_new: int  # the side of the top right square, above whose diagonal keys are too far ahead
-    too_old: int  # the side of the bottom left square, below whose diagonal they are too far behind
+    # The sides of two squares, which may be taller than the block.
+    too_new: int  # at the top right: above its diagonal, keys are too far ahead
+    too_old: int  # at the bottom left: below its diagonal, they are too far behind
 
     @property
     def nearest(self) -> int:
@@ -46,11 +54,11 @@ class QueryBlock(NamedTuple):
         """The other way round, with zeros at the dots."""
         matrices, queries, keys = by_key.shape
         by_distance = by_key.new_empty(matrices, queries, self.distances)
-        if self.distances == keys + 1:  # a contiguous view misses parts of these two rows alone
-            by_distance[:, 0].zero_()
-            by_distance[:, -1].zero_()
-        else:
-            by_distance.zero_()
+        # The view misses the start of the first row, the end of the last, and a few between rows.
+        by_distance[:, 0].zero_()
+        by_distance[:, -1].zero_()
+        row, shape = self.distances - 1, (matrices, queries - 1, self.distances - 1 - keys)
+        by_distance.as_strided(shape, (by_distance.stride(0), row, 1), queries - 1 + keys).zero_()
         self.skew(by_distance).copy_(by_key)
         return by_distance
 
@@ -62,8 +70,8 @@ def query_blocks(queries: int, keys: int, mask: AttentionMask, size: int) -> Ite
         # These four are positions among the keys.
         first_query = keys - queries + start
         last_query = keys - queries + stop - 1
-        first_key = max(first_query - mask.behind, 0)
-        last_key = min(last_query + mask.ahead, keys - 1)
+        first_key = max(first_query - mask.behind, 0) // ALIGNMENT * ALIGNMENT
+        last_key = min(aligned(last_query + mask.ahead + 1), keys) - 1
 
         key_count = last_key + 1 - first_key
         farthest = last_query - first_key
@@ -73,7 +81,7 @@ def query_blocks(queries: int, keys: int, mask: AttentionMask, size: int) -> Ite
             keys=slice(first_key, last_key + 1),
             shape=(stop - start, key_count),
             farthest=farthest,
-            distances=max(farthest - nearest, key_count) + 1,
+            distances=aligned(max(farthest - nearest, key_count) + 1),
             too_new=last_key - (first_query + mask.ahead) + 1,
             too_old=(last_query - mask.behind) - first_key + 1,
         )

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from music_transformer.nn.differences import DifferenceScores
-from music_transformer.nn.kernels.skew import QueryBlock, query_blocks
+from music_transformer.nn.kernels.skew import ALIGNMENT, QueryBlock, query_blocks
 from music_transformer.nn.mask import AttentionMask
 
 # Queries in a block. A larger one makes faster products, but more of its scores are masked.
@@ -79,7 +79,8 @@ class Tiling:
         most_scores = TILE_SCORES * torch.get_num_threads() if q.is_cpu else 2**62
         self.tiles = [tile for block in blocks for tile in self._tiles(block, most_scores)]
 
-        self.upper_triangle = q.new_full((block_size, block_size), -torch.inf).triu_(1)
+        side = block_size + ALIGNMENT
+        self.upper_triangle = q.new_full((side, side), -torch.inf).triu_(1)
         self.lower_triangle = self.upper_triangle.mT.contiguous()
         self.first_keys = self._first_keys(queries, keys)
 
@@ -113,11 +114,11 @@ class Tiling:
 
     def apply_mask(self, tile: Tile, scores: Tensor) -> None:
         """Set to minus infinity what the queries cannot see, in (heads, rows, queries, keys)."""
-        block = tile.block
+        block, queries = tile.block, tile.block.shape[0]
         if (side := block.too_new) > 1:
-            scores[..., :side, -side:].add_(self.upper_triangle[:side, :side])
+            scores[..., :side, -side:].add_(self.upper_triangle[:side, :side][:queries])
         if (side := block.too_old) > 1:
-            scores[..., -side:, :side].add_(self.lower_triangle[:side, :side])
+            scores[..., -side:, :side].add_(self.lower_triangle[:side, :side][-queries:])
 
         if self.first_keys is not None:
             first = self.first_keys[tile.rows, block.queries, None] - block.keys.start
