@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,6 +15,7 @@ from safetensors.numpy import save
 from music_transformer.config import Config, require
 from music_transformer.errors import MusicTransformerError
 from music_transformer.storage import write_atomically
+from music_transformer.tokens.cells.features import HEADS
 
 if TYPE_CHECKING:
     from music_transformer.nn import Decoder
@@ -33,6 +35,17 @@ def _checksum(weights: Mapping[str, np.ndarray], config: str) -> str:
         digest.update(name.encode())
         digest.update(np.ascontiguousarray(weights[name]).data)
     return digest.hexdigest()
+
+
+def _with_all_scores(weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The outputs of the heads of cells. A feature that is newer than these weights scores 0."""
+    outputs = {}
+    for (name, head), kind in product(HEADS.items(), ("weight", "bias")):
+        stored = weights[f"heads.{name}.output.{kind}"]
+        missing = head.options + head.scored.size - len(stored)
+        zeros = np.zeros((missing, *stored.shape[1:]), stored.dtype)
+        outputs[f"heads.{name}.output.{kind}"] = np.concatenate([stored, zeros])
+    return outputs
 
 
 def bundled_names() -> list[str]:
@@ -80,6 +93,8 @@ class Checkpoint:
             intact = metadata["sha256"] == _checksum(weights, metadata["config"])
             require(intact, "damaged checkpoint: it does not match its checksum")
             config = Config.from_dict(json.loads(metadata["config"]))
+            if config.tokenizer.has_cells:
+                weights |= _with_all_scores(weights)
             return cls(config, weights, json.loads(metadata["facts"]))
         except (SafetensorError, KeyError, TypeError, ValueError) as error:
             raise MusicTransformerError(f"{path}: damaged checkpoint: {error}") from error

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from copy import copy
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,16 @@ from music_transformer.config import Layout, TokenizerConfig
 from music_transformer.errors import MusicTransformerError
 from music_transformer.midi.piece import Piece
 from music_transformer.tokens.base import Arrays, Columns, Tokenizer
+
+
+class LookUp(Protocol):
+    def __call__(self, table: np.ndarray, index: Any) -> Any:
+        """The table's rows, as a new array of the index's library, on the index's device."""
+
+
+def look_up(table: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """NumPy's `LookUp`."""
+    return table.take(index, axis=0)
 
 
 class Batched:
@@ -52,6 +62,10 @@ class State(Batched, ABC, Generic[SnapshotT]):
         marks    (batch, tokens, 3)              time, pitch and voice, for chorales only
         given    (batch, tokens, notes, n)       features of the given notes in view, if it has any
         """
+
+    def read_compact(self, ids: np.ndarray) -> Arrays:
+        """As `read`, but in a smaller form that the tokenizer's `expand` completes."""
+        return self.read(ids)
 
     @abstractmethod
     def skip(self, ids: np.ndarray) -> None:
@@ -98,6 +112,10 @@ class StreamTokenizer(Tokenizer):
     @abstractmethod
     def state(self) -> State:
         """For one stream, before any token."""
+
+    def expand(self, compact: dict[str, Any], look_up: LookUp) -> dict[str, Any]:
+        """From the arrays of `State.read_compact` to those of `State.read`. Others pass through."""
+        return compact
 
     def checked(self, ids: ArrayLike) -> np.ndarray:
         """A caller's ids as an array, or an error if they are not in the vocabulary."""

@@ -121,6 +121,9 @@ class Trainer:
     def restore(self, state: dict[str, Any]) -> None:
         """Rates come from the config. A rank that the state lacks starts its data afresh."""
         self.steps = state["steps"]
+        shapes = {name: tensor.shape for name, tensor in state["model"].items()}
+        fits = shapes == {name: tensor.shape for name, tensor in self.model.state_dict().items()}
+        require(fits, "this run's model has other features than today's: go on with --from")
         self.result.load_state_dict(state["result"])
         self.model.load_state_dict(state["model"])
         for optimizer, moments in zip(self.optimizers, state["optimizers"], strict=True):

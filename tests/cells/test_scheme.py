@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from making import rows
 from songs import BASS, KEYS, TUNE, pop_bytes, pop_notes, song_bytes
 
 from music_transformer import read_midi
+from music_transformer.checkpoint import Checkpoint
 from music_transformer.config import DataConfig
-from music_transformer.datasets.cells import labels
+from music_transformer.datasets.cells import labels, tasks
 from music_transformer.datasets.cells.augment import augmented, thinned
 from music_transformer.datasets.cells.tasks import random_task
 from music_transformer.theory.bars import find_bars
@@ -19,7 +21,7 @@ from music_transformer.tokens.cells.codec import CellTokenizer, song_of, to_piec
 from music_transformer.tokens.cells.grid import Grid
 from music_transformer.tokens.cells.song import CHORD_PART
 from music_transformer.tokens.cells.task import whole_song
-from music_transformer.tokens.cells.walk import Transcript
+from music_transformer.tokens.cells.walk import Transcript, step_inputs
 
 
 def song(*args, **options):
@@ -136,3 +138,33 @@ def test_roles_and_novelty_are_read_from_the_song():
     expected = [features.BASS_ROLE, features.CHORDS_ROLE, features.MELODY_ROLE, 0]
     assert labels.roles(whole)[1:].tolist() == expected
     assert labels.novelties(whole, np.ones(5, bool)).tolist() == [5, 4, 4, 4, 2, 2, 2, 2]
+
+
+def test_a_part_that_has_gone_astray_has_its_own_cells_in_the_bars_before_and_keeps_its_answers():
+    written = np.arange(5) == 1 + BASS
+    added = tasks._as_if_added(song(16), written, 8)
+    astray = tasks._gone_astray(added, written, 8, np.random.default_rng(1))
+    before = astray.counts()[:8, 1 + BASS]
+    assert before[-1] == 4 and set(before) == {0, 4}
+    assert (astray.between(8, 16).notes == added.between(8, 16).notes).all()
+    assert (astray.with_parts(~written).notes == added.with_parts(~written).notes).all()
+
+
+def test_blank_questions_fill_a_batch_and_cost_nothing():
+    transcript = transcript_of(whole_song(song(4)))
+    inputs = step_inputs(transcript.steps[None, : transcript.length])
+    model, losses = Checkpoint.load("band").build(), []
+    for multiple in (1, 128):
+        arrays = inputs | transcript.questions(multiple)
+        nats = model.nats({name: torch.from_numpy(array) for name, array in arrays.items()})
+        losses.append([each.sum().item() for each in nats.values()])
+    assert all(len(each) % 128 == 0 for each in nats.values())
+    assert losses[0] == pytest.approx(losses[1], abs=1e-3)
+
+
+def test_weights_from_before_a_scored_feature_give_it_no_score(tmp_path):
+    band = Checkpoint.load("band")
+    older = {name: w[:-6] for name, w in band.weights.items() if "pitch.output" in name}
+    replace(band, weights=band.weights | older).save(tmp_path)
+    weight = Checkpoint.load(tmp_path).build().heads["pitch"].output.weight.detach().numpy()
+    assert (weight[:-6] == older["heads.pitch.output.weight"]).all() and not weight[-6:].any()

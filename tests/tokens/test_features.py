@@ -87,17 +87,19 @@ PINS = {
     "position told": "notes_at_last_slot=0 END=8",
     "position scored": """
         in_alike=0 in_shape=13 in_latest=26 in_twin=39 gap=52 legato=127 others=187 habit=219
-        END=251
+        after_same_pitches=251 after_same_rhythm=285 in_all_cells=319 still_same=353 END=359
     """,
     "pitch told": "slot=0 notes_at_slot=72 references=78 chord=94 lowest_class=191 END=204",
     "pitch scored": """
         in_alike=0 in_shape=18 in_latest=36 in_twin=54 interval=72 others_now=171 others_soon=219
-        habit=251 key_profile=267 chord_degree=287 key_degree=384 recent=434 END=452
+        habit=251 key_profile=267 chord_degree=287 key_degree=384 recent=434 after_same_pitches=452
+        after_same_intervals=486 under_same_chord=520 in_all_cells=554 still_same=588 END=594
     """,
     "chord told": "slot=0 references=72 END=88",
     "chord scored": """
         in_alike=0 in_shape=4 in_latest=8 in_twin=12 motion=16 next_motion=66 key_profile=79
-        key_degree=91 fit_of_beat=140 fit_of_half_bar=161 lowest_degree=182 habit=195 END=211
+        key_degree=91 fit_of_beat=140 fit_of_half_bar=161 lowest_degree=182 habit=195
+        after_same_pitches=211 in_all_cells=245 still_same=279 END=285
     """,
     "length told": "slot=0 pitch=72 length=200 in_chord=233 references=235 END=251",
     "length scored": """

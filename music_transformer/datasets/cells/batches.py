@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +16,11 @@ from music_transformer.tokens.base import Arrays
 from music_transformer.tokens.cells.codec import CellTokenizer
 from music_transformer.tokens.cells.task import CellTask
 from music_transformer.tokens.cells.walk import Transcript, step_inputs
+from music_transformer.tokens.stream import LookUp
+
+# A head's questions come in multiples of this. oneDNN compiles a kernel for each new shape, which
+# otherwise takes a third of a step, and cuBLAS is fastest on multiples of 8.
+_QUESTIONS = 128
 
 
 def batch_of(tasks: Iterator[CellTask], rows: int, segment: int) -> Arrays:
@@ -26,7 +32,7 @@ def batch_of(tasks: Iterator[CellTask], rows: int, segment: int) -> Arrays:
             next(tasks).transcribe(transcript, limit)
             depth[first : transcript.length] = np.arange(transcript.length - first)
     inputs = step_inputs(transcript.steps.reshape(rows, segment))
-    return inputs | {"depth": depth.reshape(rows, segment)} | transcript.questions()
+    return inputs | {"depth": depth.reshape(rows, segment)} | transcript.questions(_QUESTIONS)
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,10 @@ class CellBatches:
         """From the beginning if `place` is None. Workers take turns."""
         first = 0 if place is None else np.asarray(place).item()
         return map(self._batch, count(first + turn, turns))
+
+    def expand(self, batch: dict[str, Any], look_up: LookUp) -> dict[str, Any]:
+        """A batch of cells is complete."""
+        return batch
 
     def _batch(self, number: int) -> Arrays:
         tasks = self._tasks(np.random.default_rng([*self.seed, number]))

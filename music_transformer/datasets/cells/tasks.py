@@ -6,6 +6,7 @@ import numpy as np
 
 from music_transformer.datasets.cells import labels
 from music_transformer.datasets.cells.augment import thinned
+from music_transformer.theory.chords import FIRST_UNPITCHED_PROGRAM
 from music_transformer.tokens.cells.song import BASS_FAMILY, CHORD_PART, CellSong
 from music_transformer.tokens.cells.task import CellTask, Controls, sets_harmony
 
@@ -14,10 +15,12 @@ _SOME_PARTS, _ADDED, _GIVEN_CHORDS, _FRESH_START = 0.55, 0.5, 0.15, 0.2
 _GAP_OF_ALL_PARTS, _GAP_OF_SOME_PARTS, _ENDING = 0.2, 0.7, 0.35
 _KEY, _ROLE, _NOVELTY, _DENSITY = 0.2, 0.4, 0.2, 0.15
 _THINNED = 0.6  # of those with a density: songs seldom change theirs, which would teach nothing
+_ASTRAY = 0.5  # of those with added parts
 
 _LONGEST, _LONGEST_GAP, _FURTHEST_BACK = 32, 24, 256  # bars
 _CLOSING_BARS = 3  # are left out unless an ending is asked for, so that none comes unasked
 _SHORT_SONG = 16
+_MOST_BARS_ASTRAY = 6
 
 
 def random_task(song: CellSong, random: np.random.Generator) -> CellTask:
@@ -61,6 +64,8 @@ def random_task(song: CellSong, random: np.random.Generator) -> CellTask:
         written = _choose_parts(song, first, stop, random)
         if happens(_ADDED):
             song, sees_ahead = _as_if_added(song, written, first), False
+            if happens(_ASTRAY):
+                song = _gone_astray(song, written, first, random)
     chords_are_given = written[1:].any() and happens(_GIVEN_CHORDS)
     chords_are_heard = not chords_are_given and sets_harmony(song, ~written, first, stop)
     song = song.with_chords(~written if chords_are_heard else None)
@@ -99,3 +104,25 @@ def _as_if_added(song: CellSong, written: np.ndarray, first: int) -> CellSong:
     notes = song.notes
     is_earlier = written[notes["part"]] & (notes["bar"] < first)
     return replace(song, notes=notes.compress(~is_earlier))
+
+
+def _gone_astray(
+    song: CellSong, written: np.ndarray, first: int, random: np.random.Generator
+) -> CellSong:
+    """With cells that do not belong there in the written parts' last bars before `first`.
+
+    A model that has only seen parts that fit would take its own mistakes for the song's style.
+    Each cell is one of the part's later ones, and half of them are transposed.
+    """
+    is_pitched = song.parts["instrument"] < FIRST_UNPITCHED_PROGRAM
+    slots, plays = song.bars["slots"], song.counts() > 0
+    cells = [song.notes]
+    for bar in range(max(first - int(random.integers(1, _MOST_BARS_ASTRAY + 1)), 0), first):
+        for part in np.flatnonzero(written & is_pitched):
+            sources = np.flatnonzero(plays[:, part] & (slots == slots[bar]))
+            if len(sources):
+                cell = song.cell(random.choice(sources), part)
+                shift = random.integers(-5, 6) * random.integers(2)
+                cell["bar"], cell["pitch"] = bar, cell["pitch"] + shift
+                cells.append(cell[(cell["pitch"] >= 0) & (cell["pitch"] < 128)])
+    return song.with_notes(np.concatenate(cells))

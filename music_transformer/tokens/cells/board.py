@@ -84,7 +84,30 @@ COMPARISON = np.dtype(
 )
 # A known cell, and how well it has foretold the cursor's: note for note, and when transposed.
 CANDIDATE = np.dtype(
-    [("part", "i4"), ("bar", "i4"), ("exact", "f4"), ("shape", "f4"), ("shift", "i4")]
+    [
+        ("part", "i4"),
+        ("bar", "i4"),
+        ("exact", "f4"),
+        ("shape", "f4"),
+        ("shift", "i4"),
+        ("differs", "?"),  # it does not begin with the notes that the cursor's cell has so far
+    ],
+    align=True,
+)
+HISTORY_NOTES = 1536
+_OF_EACH_NOTE = "pitch", "interval", "gap", "slot", "chord", "opens_cell"
+_OF_EACH_LEAD_UP = "same_pitches", "same_intervals", "same_gaps"
+HISTORY = np.dtype(
+    [
+        ("length", "i4"),
+        ("first_own", "i4"),  # the notes before it are other parts'
+        ("last_tick", "i4"),
+        ("before_cell", "i4"),  # the length without the cursor's cell; 0 until it is gathered
+        ("tick_before_cell", "i4"),
+        ("votes", "f4", (3, 128)),
+        *((name, "i2", HISTORY_NOTES) for name in _OF_EACH_NOTE + _OF_EACH_LEAD_UP),
+    ],
+    align=True,
 )
 LOOKAHEAD = 8  # sixteenths of the next bar
 CURSOR = np.dtype(
@@ -135,6 +158,7 @@ class Board(NamedTuple):
     bars: np.ndarray
     comparisons: np.ndarray
     candidates: np.ndarray
+    history: np.ndarray  # one record
     cursor: np.ndarray  # one record
 
     def copy(self, more_notes: int = 0) -> "Board":
@@ -165,6 +189,7 @@ def new_board(song: CellSong, known: np.ndarray, order: np.ndarray) -> Board:
         bars=bars,
         comparisons=np.zeros(len(bars) + 1, COMPARISON),
         candidates=np.zeros(CHOICES + MAX_PARTS, CANDIDATE),
+        history=np.zeros(1, HISTORY),
         cursor=cursor,
     )
     _load(board, song.notes, np.append(0, song.counts().cumsum()), np.ascontiguousarray(known))

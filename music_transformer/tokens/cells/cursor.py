@@ -31,6 +31,7 @@ _KICKS = 35, 36
 def open_cell(board: Board, bar: int, part: int) -> None:
     cursor = board.cursor[0]
     cursor.bar, cursor.part = bar, part
+    board.history[0].before_cell = 0
     _find_last_note(board)
     _hear_others(board)
     _weigh_key(board)

@@ -17,6 +17,7 @@ from music_transformer.tokens.features import FeatureTable
 REST, NEW, FIRST_REPEAT, CHOICES = 0, 1, 2, 64
 END_OF_CELL = MAX_SLOTS  # the last option for a position
 TOUCH_OPTIONS = 32
+SHARES = 11  # the classes of an option's share of a vote
 # A new cell is compared with four known ones: of its own part the most alike, the most alike in
 # shape and the latest; and the other part that it most resembles in this bar.
 ALIKE, SHAPE, LATEST, TWIN = range(4)
@@ -117,6 +118,12 @@ def _by_reference(size: int) -> FeatureTable:
     return FeatureTable(in_alike=size, in_shape=size, in_latest=size, in_twin=size)
 
 
+def _votes(*names: str) -> FeatureTable:
+    """See `describe/votes.py`."""
+    sizes = dict.fromkeys(("after_same_pitches", *names, "in_all_cells"), 1 + 3 * SHARES)
+    return FeatureTable(**sizes, still_same=6)
+
+
 def _touch_head(width: int, weight: float) -> Head:
     told = FeatureTable(slot=MAX_SLOTS, pitch=128, length=33, in_chord=2, references=16)
     scored = _by_reference(14) + FeatureTable(last_note=35, last_on_key=14, habit=9, context=36)
@@ -147,7 +154,9 @@ HEADS = {
         width=192,
         weight=1.0,
         told=FeatureTable(notes_at_last_slot=8),
-        scored=_by_reference(13) + FeatureTable(gap=75, legato=60, others=32, habit=32),
+        scored=_by_reference(13)
+        + FeatureTable(gap=75, legato=60, others=32, habit=32)
+        + _votes("after_same_rhythm"),
     ),
     "pitch": Head(
         128,
@@ -170,7 +179,8 @@ HEADS = {
             chord_degree=97,
             key_degree=50,
             recent=18,
-        ),
+        )
+        + _votes("after_same_intervals", "under_same_chord"),
     ),
     "chord": Head(
         CHORDS,
@@ -187,7 +197,8 @@ HEADS = {
             fit_of_half_bar=21,
             lowest_degree=13,
             habit=16,
-        ),
+        )
+        + _votes(),
     ),
     # In the order of a note's touch.
     "length": _touch_head(96, 0.5),

@@ -125,7 +125,7 @@ def _start_tracking(board: Board, candidate: Record) -> None:
     candidate.part = cursor.part
     candidate.exact = board.comparisons[candidate.bar].score
     candidate.shape = candidate.exact / 2
-    candidate.shift = 0
+    candidate.shift, candidate.differs = 0, False
     if board.parts[cursor.part].is_pitched:
         here, there = board.bars[cursor.bar], board.bars[candidate.bar]
         candidate.shift = root_interval(here.chord[0], there.chord[0])
@@ -163,17 +163,20 @@ def _add_twin(board: Board, other: int) -> None:
 def track(board: Board, note: Record) -> None:
     """Score each candidate by whether it foretold the note that the cursor's cell gets next."""
     cursor = board.cursor[0]
-    rank = notes_at(board.cells[cursor.bar, cursor.part], note.slot)
+    ours = board.cells[cursor.bar, cursor.part]
+    rank = notes_at(ours, note.slot)
     for index in range(cursor.candidates):
         candidate = board.candidates[index]
         cell = board.cells[candidate.bar, candidate.part]
-        has_note = has_shifted = False
+        has_note = has_shifted = is_next = False
         for theirs in range(cell.edges[note.slot], cell.edges[note.slot + 1]):
             pitch = board.notes[theirs].pitch
             has_note |= pitch == note.pitch
+            is_next |= pitch == note.pitch and theirs == cell.edges[0] + size_of(ours)
             has_shifted |= _interval(cursor.part, note.pitch, pitch) == candidate.shift
         skipped = min(max(cell.edges[note.slot] - cell.edges[cursor.last_slot + 1], 0), 3)
 
+        candidate.differs |= not is_next
         candidate.exact += (_HIT if has_note else _MISS) - 0.5 * skipped
         if has_shifted:
             candidate.shape += _HIT - 0.7 * skipped

@@ -58,14 +58,18 @@ class Transcript(NamedTuple):
     def length(self) -> int:
         return int(self.used["steps"][0])
 
-    def questions(self) -> Arrays:
-        """For each head, arrays such as "pitch.told", with a row for each time that it is asked."""
+    def questions(self, multiple: int = 1) -> Arrays:
+        """For each head, arrays such as "pitch.told", with a row for each time that it is asked.
+
+        Blank rows, which allow no option, fill each array up to a `multiple`.
+        """
         arrays, touches = {}, self.touch[: self.used["touch"][0]]
         for name, head in HEADS.items():
             if name in TOUCH_HEADS:
                 asked = touches.compress(touches["touch"] == TOUCH_HEADS.index(name))
             else:
                 asked = getattr(self, name)[: self.used[name][0]]
+            asked = _filled(asked, multiple)
             shape = len(asked), len(head.scored.sizes), head.options
             arrays[f"{name}.step"] = asked["step"].astype(np.int64)
             arrays[f"{name}.told"] = fields(head.told, asked) + first_rows(head.told)
@@ -73,6 +77,12 @@ class Transcript(NamedTuple):
             arrays[f"{name}.allowed"] = asked["allowed"].astype(bool)
             arrays[f"{name}.right"] = asked["right"].astype(bool)
         return arrays
+
+
+def _filled(records: np.ndarray, multiple: int) -> np.ndarray:
+    filled = np.zeros(len(records) + -len(records) % multiple, records.dtype)
+    filled.view(np.uint8)[: records.nbytes] = records.view(np.uint8)  # quicker than field by field
+    return filled
 
 
 def step_inputs(steps: np.ndarray) -> Arrays:

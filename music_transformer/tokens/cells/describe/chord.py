@@ -13,6 +13,7 @@ from music_transformer.tokens.cells.buckets import (
     log_bucket,
 )
 from music_transformer.tokens.cells.compiling import compiled, inner
+from music_transformer.tokens.cells.describe.votes import vote_on_chord
 from music_transformer.tokens.cells.features import ALIKE, LATEST, SHAPE
 from music_transformer.tokens.cells.song import CHORD_PART, SLOTS_PER_SIXTEENTH
 
@@ -30,6 +31,7 @@ def describe_chord(board: Board, slot: int, question: Record) -> None:
         + _compare(board, SHAPE, slot, question.in_shape) * 2
         + _compare(board, LATEST, slot, question.in_latest) * 4
     )
+    vote_on_chord(board, slot, question)
 
     for chord in range(CHORDS):
         classes = CHORD_CLASSES[chord]

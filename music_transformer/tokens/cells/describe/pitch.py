@@ -11,6 +11,7 @@ from music_transformer.tokens.cells.buckets import (
     semitone_neighbours,
 )
 from music_transformer.tokens.cells.compiling import compiled, inner
+from music_transformer.tokens.cells.describe.votes import vote_on_pitch
 from music_transformer.tokens.cells.features import ALIKE, LATEST, SHAPE, TWIN
 from music_transformer.tokens.cells.song import (
     LENGTH,
@@ -41,6 +42,7 @@ def describe_pitch(board: Board, slot: int, question: Record) -> None:
         question.allowed[pitch] = True
         if last != NONE:
             question.interval[pitch] = 25 + clip(pitch - last, -24, 24) + 49 * in_chord
+    vote_on_pitch(board, slot, question)
     _describe_habits(part, question.habit)
     _describe_recent(board, slot, question.recent)
     if part.is_pitched:

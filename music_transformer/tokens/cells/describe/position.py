@@ -5,7 +5,9 @@ import numpy as np
 from music_transformer.tokens.cells.board import NONE, Board, Record, notes_at
 from music_transformer.tokens.cells.buckets import clip, log_bucket
 from music_transformer.tokens.cells.compiling import compiled, inner
+from music_transformer.tokens.cells.describe.votes import vote_on_position
 from music_transformer.tokens.cells.features import ALIKE, END_OF_CELL, LATEST, SHAPE, TWIN
+from music_transformer.tokens.cells.history import match_history
 from music_transformer.tokens.cells.song import (
     CHORD_PART,
     DRUM_KIT,
@@ -28,6 +30,8 @@ def describe_position(board: Board, question: Record) -> None:
     _compare(board, SHAPE, question.in_shape)
     _compare(board, LATEST, question.in_latest)
     _compare(board, TWIN, question.in_twin)
+    match_history(board)  # for the pitch too, which is asked next
+    vote_on_position(board, question)
 
     for slot in range(first, bar.slots):
         if cursor.last_slot != NONE:
