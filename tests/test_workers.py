@@ -38,6 +38,9 @@ class FakeBatches:
         yield {"place": np.zeros(1)}
         self.then()
 
+    def expand(self, batch, _):
+        return batch
+
 
 def collect_and_read():
     gc.collect()

@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from itertools import count
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from music_transformer.datasets.corpus import Corpus
 from music_transformer.datasets.examples import make_example
 from music_transformer.tokens import stream_tokenizer
 from music_transformer.tokens.base import Arrays
-from music_transformer.tokens.stream import State
+from music_transformer.tokens.stream import LookUp, State
 
 # Random positions start anywhere below this, which is twice the slowest sinusoid's period.
 _POSITIONS = 2**17
@@ -62,7 +62,7 @@ class Excerpt:
         branch.state.forget()
         return branch
 
-    def read(self, tokens: int) -> Arrays:
+    def read(self, tokens: int, compact: bool = False) -> Arrays:
         """The model's inputs for the next tokens, and their `targets`, as a batch of one."""
         index = np.arange(self.at, self.at + min(tokens, self.left))[None]
         self.at += index.size
@@ -72,7 +72,7 @@ class Excerpt:
             "targets": self.ids[index + 1],
             "positions": index + self.offset,
             "depth": index - self.start,
-            **self.state.read(ids),
+            **(self.state.read_compact(ids) if compact else self.state.read(ids)),
         }
 
 
@@ -101,13 +101,19 @@ class Batches:
     def after(self, place: ArrayLike | None, turn: int = 0, turns: int = 1) -> Iterator[Arrays]:
         """From the beginning if `place` is None.
 
-        Of `turns` workers that make crops, this one has the turn `turn`. Memory needs one worker.
+        Of `turns` workers, this one has the turn `turn`. With memory each batch goes on from the
+        one before, so a worker then makes its share of the rows of every batch.
         """
         if self.config.training.memory:
             beginning = np.zeros((self.config.training.batch_size, 2), int)
-            return self._continuous(beginning if place is None else np.asarray(place).copy())
+            place = beginning if place is None else np.asarray(place).copy()
+            return self._continuous(place, np.array_split(np.arange(len(place)), turns)[turn])
         first = 0 if place is None else np.asarray(place).item()
         return map(self._crops, count(first + turn, turns))
+
+    def expand(self, batch: dict[str, Any], look_up: LookUp) -> dict[str, Any]:
+        """The model's inputs, from a batch's compact features."""
+        return stream_tokenizer(self.config.tokenizer).expand(batch, look_up)
 
     @cached_property
     def _cumulative_shares(self) -> np.ndarray:
@@ -121,12 +127,13 @@ class Batches:
 
         def crop(tokens: int) -> Arrays:
             chosen = int(self._cumulative_shares[:-1].searchsorted(random.random()))
-            return self._excerpt(self.pieces[chosen], random, crop=tokens).read(tokens)
+            excerpt = self._excerpt(self.pieces[chosen], random, crop=tokens)
+            return excerpt.read(tokens, compact=True)
 
         rows = [self._full_row(crop) for _ in range(self.config.training.batch_size)]
         return _joined(rows, axis=0) | {"place": np.array([number + 1])}
 
-    def _continuous(self, place: np.ndarray) -> Iterator[Arrays]:
+    def _continuous(self, place: np.ndarray, own_rows: np.ndarray) -> Iterator[Arrays]:
         """`place` holds, for each row, its finished pieces and the tokens read of its next."""
         excerpts: dict[int, Excerpt] = {}
 
@@ -142,7 +149,7 @@ class Batches:
                 random = np.random.default_rng([*self.seed, number])
                 excerpts[row] = self._excerpt(order(epoch)[index], random)
                 excerpts[row].skip(at)
-            arrays = excerpts[row].read(tokens)
+            arrays = excerpts[row].read(tokens, compact=True)
             if excerpts[row].left:
                 place[row] = finished, excerpts[row].at
             else:
@@ -151,8 +158,8 @@ class Batches:
             return arrays
 
         while True:
-            rows = [self._full_row(partial(read_on, row)) for row in range(len(place))]
-            yield _joined(rows, axis=0) | {"place": place.copy()}
+            rows = [self._full_row(partial(read_on, row)) for row in own_rows.tolist()]
+            yield _joined(rows, axis=0) | {"place": place[own_rows]}
 
     def _full_row(self, read: Callable[[int], Arrays]) -> Arrays:
         """`read` gives at most the number of tokens that it is asked for."""

@@ -104,7 +104,7 @@ def test_bad_input_gets_one_line(arguments, cause, capsys):
 @pytest.mark.parametrize("preset", presets("model"))
 def test_every_preset_trains_and_then_generates(preset, songs):
     short = "training.steps=1", "training.batch_size=1", "training.validation_tokens=64"
-    rows = [] if preset == "band" else ["training.memory=true", "training.segment=64"]
+    rows = [] if preset.startswith("band") else ["training.memory=true", "training.segment=64"]
     settings = f"model={preset}", "model.layers=1", *short, *rows
     assert command("train", "--data", songs, "--out", "run", *settings) == 0
     options = "--checkpoint", "run", "--engine", "onnx", "--primer", CLEAN, "--out", "on.mid"

@@ -8,6 +8,7 @@ from music_transformer import PerformanceTokenizer, Piece, read_midi
 from music_transformer.datasets.batches import Batches
 from music_transformer.datasets.flatten import flattened
 from music_transformer.datasets.packing import open_corpus
+from music_transformer.tokens.stream import look_up
 
 tokenizer = PerformanceTokenizer()
 
@@ -15,9 +16,8 @@ tokenizer = PerformanceTokenizer()
 def drawn(path, count, seed=0, pieces=None, data=None, **training):
     config = small_config(training=training, data=data)
     corpus = open_corpus(config.data, config.tokenizer, path)
-    found = list(
-        islice(Batches(config, corpus, pieces or range(len(corpus)), [seed]).after(None), count)
-    )
+    batches = Batches(config, corpus, pieces or range(len(corpus)), [seed])
+    found = [batches.expand(batch, look_up) for batch in islice(batches.after(None), count)]
     return {
         name: np.concatenate([batch[name] for batch in found], axis=1)
         for name in found[0]

@@ -6,7 +6,7 @@ and how loud. The hints change only at an onset, so they are worked out once a n
 
 from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -28,9 +28,9 @@ from music_transformer.tokens.performance.codec import (
 )
 from music_transformer.tokens.performance.keyboard import Keyboard, Moments
 from music_transformer.tokens.repeats import LIKENESSES, PADDING, History, find_echoes
-from music_transformer.tokens.stream import Batched
+from music_transformer.tokens.stream import Batched, LookUp
 
-_ECHOES = "pitch_echo", "interval_echo"
+ECHOES = "pitch_echo", "interval_echo"
 _IS_TRANSPOSED = np.array([0, 1])
 _SPAN = 16  # notes that are compared
 _SLACK = 3  # places by which a pitch may be out of order
@@ -64,20 +64,23 @@ _BUCKETS_OF_ONE = FeatureTable(
     shift_ratio=2 * _WIDEST_RATIO + 1,  # of the wait that it makes to the wait for the next note
     velocity_miss=2 * _WIDEST_CHANGE + 1,  # from the next note's
 )
-LABELS = _LABELS_OF_ONE.prefixed(_ECHOES[0]) + _LABELS_OF_ONE.prefixed(_ECHOES[1])
-BUCKETS = _BUCKETS_OF_ONE.prefixed(_ECHOES[0]) + _BUCKETS_OF_ONE.prefixed(_ECHOES[1])
+LABELS = _LABELS_OF_ONE.prefixed(ECHOES[0]) + _LABELS_OF_ONE.prefixed(ECHOES[1])
+BUCKETS = _BUCKETS_OF_ONE.prefixed(ECHOES[0]) + _BUCKETS_OF_ONE.prefixed(ECHOES[1])
 
 # One echo's hints for one note lie in one row of an array, so that they are copied in one call.
-_PLANE = slice(0, VOCABULARY)  # buckets, as far as the last onset decides them
-_KEY_LEVELS = slice(_PLANE.stop, _PLANE.stop + 128)  # the level at which each neighbour came
+_KEY_NEIGHBOURS = slice(0, 128)  # which neighbour each key is, if any, times _LOUDNESSES
+_KEY_LEVELS = slice(128, 256)  # the level at which each neighbour came
 _LABEL_VALUES = slice(_KEY_LEVELS.stop, _KEY_LEVELS.stop + len(_LABELS_OF_ONE.sizes))
-_NEXT_WAIT = _LABEL_VALUES.stop  # in steps
-_HINT_SIZE = _NEXT_WAIT + 1
+_NEXT_LEVEL, _NEXT_WAIT = _LABEL_VALUES.stop, _LABEL_VALUES.stop + 1  # the wait is in steps
+_NO_HINT = np.zeros(_NEXT_WAIT + 1, np.int16)
+_NO_HINT[_KEY_LEVELS] = -LEVELS
+_NEIGHBOUR_VALUES = _LOUDNESSES * np.arange(1, len(_NEIGHBOURS) + 1, dtype=np.int16)
 
 _levels = np.arange(LEVELS)
-_ON_AND_OFF = np.array([0, OFF])
 _IS_VELOCITY = np.isin(np.arange(VOCABULARY), np.arange(VELOCITY, START))
-_CHANGE = centred(_levels - _levels[:, None], _WIDEST_CHANGE)  # (from, to)
+_CHANGE = centred(_levels - _levels[:, None], _WIDEST_CHANGE).astype(np.int16)  # (from, to)
+_ON_NEIGHBOUR = np.arange(_BUCKETS_OF_ONE.sizes["on_neighbour"], dtype=np.int16)
+_OFF_NEIGHBOUR = _ON_NEIGHBOUR // _LOUDNESSES
 # By the present level less a neighbour's. A key that is no neighbour is given the level -LEVELS,
 # which lands among the zeros in the middle.
 _LOUDNESS = np.zeros(4 * LEVELS, np.int16)
@@ -85,16 +88,14 @@ _LOUDNESS[_levels] = np.digitize(_levels, _LOUDNESS_BOUNDS)
 _LOUDNESS[-_levels] = np.digitize(-_levels, _LOUDNESS_BOUNDS)
 
 
+@cache
 def _shift_ratios() -> np.ndarray:
-    """(the wait for the next note, the wait so far, the shift)"""
+    """By the wait for the next note, and within that by the wait so far: each shift's value."""
     hinted = np.arange(_LONGEST_WAIT + 1)[:, None]
     made = np.arange(1, _LONGEST_WAIT + LONGEST_SHIFT + 1)
     eighths = np.rint(8 * np.log2((made + 3) / (hinted + 3)))
-    ratios = centred(eighths, _WIDEST_RATIO).astype(np.int16)
-    return sliding_window_view(ratios, LONGEST_SHIFT, axis=1)
-
-
-_SHIFT_RATIO = _shift_ratios()
+    ratios = centred(eighths, _WIDEST_RATIO).astype(np.int8)
+    return sliding_window_view(ratios, LONGEST_SHIFT, axis=1).reshape(-1, LONGEST_SHIFT)
 
 
 class _Notes(NamedTuple):
@@ -110,74 +111,55 @@ class _Notes(NamedTuple):
 _OPENING = np.zeros((len(_Notes._fields), 1), np.int32)
 
 
-class _Hinter:
-    """Works out hints, with the buckets that they have in one table."""
+def _hints(histories: list[np.ndarray], count: int) -> np.ndarray:
+    """(rows, count, echoes, a hint), for the last `count` notes of each history."""
+    notes, padding = _padded(histories)
+    rows, length = notes.pitch.shape
+    by_pitch = find_echoes(notes.pitch.astype(np.int8), count, _SPAN, _SLACK)
+    by_interval = find_echoes(notes.interval.astype(np.int8), count, _SPAN)
+    echo, likeness = np.array([by_pitch, by_interval]).transpose(1, 2, 3, 0)
 
-    def __init__(self, table: FeatureTable) -> None:
-        def starts(name: str) -> np.ndarray:
-            return np.array([[table[f"{echo}_{name}"]] for echo in _ECHOES], np.int16)
+    # From here on, an index counts through all the rows, and arrays are (rows, count, echoes).
+    pitch, step, level = notes.pitch.ravel(), notes.step.ravel(), notes.level.ravel()
+    row = np.arange(rows)[:, None, None]
+    first = row * length + padding[:, None, None]
+    now = row * length + np.arange(length - count, length)[:, None]
+    echo = np.maximum(row * length + echo, first)
+    neighbours = np.maximum(echo[..., None] + _NEIGHBOURS, first[..., None])
+    neighbours = np.minimum(neighbours, now[..., None])
 
-        on, off = starts("on_neighbour"), starts("off_neighbour")
-        self.shift_start, self.velocity_start = starts("shift_ratio"), starts("velocity_miss")
-        number = np.arange(1, len(_NEIGHBOURS) + 1)
-        self.neighbour_buckets = np.stack([on + number * _LOUDNESSES, off + number], axis=2)
-        self.blank = np.zeros((len(_ECHOES), _HINT_SIZE), np.int16)
-        self.blank[:, ONS], self.blank[:, OFFS], self.blank[:, _KEY_LEVELS] = on, off, -LEVELS
-        self.opening = self.hints([_OPENING], 1)[:, 0]
+    # The neighbours as they would be played this time.
+    last_pitch = pitch[now]
+    transposition = (last_pitch - pitch[echo]) * _IS_TRANSPOSED
+    keys = (pitch[neighbours] + transposition[..., None]) % 128
+    lead_up = np.concatenate([now, echo], axis=2)[..., None] + _LAST_SIX
+    loudness = level[np.maximum(lead_up, first[..., None])].sum(axis=3, keepdims=True)
+    louder = (loudness[:, :, :1] - loudness[:, :, 1:] + len(_LAST_SIX) // 2) // len(_LAST_SIX)
+    levels = _levels.take(level[neighbours] + louder, mode="clip")
 
-    def hints(self, histories: list[np.ndarray], count: int) -> np.ndarray:
-        """(rows, count, echoes, _HINT_SIZE), for the last `count` notes of each history."""
-        notes, padding = _padded(histories)
-        rows, length = notes.pitch.shape
-        by_pitch = find_echoes(notes.pitch.astype(np.int8), count, _SPAN, _SLACK)
-        by_interval = find_echoes(notes.interval.astype(np.int8), count, _SPAN)
-        echo, likeness = np.array([by_pitch, by_interval]).transpose(1, 2, 3, 0)
+    echo_step = step[echo]
+    rising_step = (notes.step + (row[:, 0] << 32)).ravel()
+    next_chord = np.minimum(rising_step.searchsorted(rising_step[echo] + _CHORD_STEPS), now)
+    next_wait = np.minimum(step[neighbours[..., -1]] - echo_step, _LONGEST_WAIT)
+    next_pitch, next_level = keys[..., -1], levels[..., -1]
+    labels = {
+        "likeness": likeness,
+        "next_interval": centred(next_pitch - last_pitch, _WIDEST_INTERVAL),
+        "next_velocity_change": _CHANGE[level[now], next_level],
+        "wait_to_next": _WAIT[next_wait],
+        "wait_to_next_chord": _WAIT.take(step[next_chord] - echo_step, mode="clip"),
+        "next_pitch": next_pitch,
+    }
 
-        # From here on, an index counts through all the rows, and arrays are (rows, count, echoes).
-        pitch, step, level = notes.pitch.ravel(), notes.step.ravel(), notes.level.ravel()
-        row = np.arange(rows)[:, None, None]
-        first = row * length + padding[:, None, None]
-        now = row * length + np.arange(length - count, length)[:, None]
-        echo = np.maximum(row * length + echo, first)
-        neighbours = np.maximum(echo[..., None] + _NEIGHBOURS, first[..., None])
-        neighbours = np.minimum(neighbours, now[..., None])
-
-        # The neighbours as they would be played this time.
-        last_pitch = pitch[now]
-        transposition = (last_pitch - pitch[echo]) * _IS_TRANSPOSED
-        keys = (pitch[neighbours] + transposition[..., None]) % 128
-        lead_up = np.concatenate([now, echo], axis=2)[..., None] + _LAST_SIX
-        loudness = level[np.maximum(lead_up, first[..., None])].sum(axis=3, keepdims=True)
-        louder = (loudness[:, :, :1] - loudness[:, :, 1:] + len(_LAST_SIX) // 2) // len(_LAST_SIX)
-        levels = _levels.take(level[neighbours] + louder, mode="clip")
-
-        echo_step = step[echo]
-        rising_step = (notes.step + (row[:, 0] << 32)).ravel()
-        next_chord = np.minimum(rising_step.searchsorted(rising_step[echo] + _CHORD_STEPS), now)
-        next_wait = np.minimum(step[neighbours[..., -1]] - echo_step, _LONGEST_WAIT)
-        next_pitch, next_level = keys[..., -1], levels[..., -1]
-        labels = {
-            "likeness": likeness,
-            "next_interval": centred(next_pitch - last_pitch, _WIDEST_INTERVAL),
-            "next_velocity_change": _CHANGE[level[now], next_level],
-            "wait_to_next": _WAIT[next_wait],
-            "wait_to_next_chord": _WAIT.take(step[next_chord] - echo_step, mode="clip"),
-            "next_pitch": next_pitch,
-        }
-
-        hints = np.empty((rows, count, *self.blank.shape), np.int16)
-        hints[:] = self.blank
-        flat_keys = keys + np.arange(0, hints.size, _HINT_SIZE).reshape(rows, count, -1, 1)
-        hints.put(flat_keys[..., None] + _ON_AND_OFF, self.neighbour_buckets)
-        hints.put(flat_keys + _KEY_LEVELS.start, levels)
-        hints[..., VELOCITIES] = self.velocity_start + _CHANGE[next_level]
-        in_order = np.array([labels[name] for name in _LABELS_OF_ONE.sizes])
-        hints[..., _LABEL_VALUES] = in_order.transpose(1, 2, 3, 0)
-        hints[..., _NEXT_WAIT] = next_wait
-        return hints
-
-
-_hinter = cache(_Hinter)
+    hints = np.empty((rows, count, len(ECHOES), len(_NO_HINT)), np.int16)
+    hints[:] = _NO_HINT
+    flat_keys = keys + np.arange(0, hints.size, len(_NO_HINT)).reshape(rows, count, -1, 1)
+    hints.put(flat_keys, _NEIGHBOUR_VALUES)
+    hints.put(flat_keys + _KEY_LEVELS.start, levels)
+    in_order = np.array([labels[name] for name in _LABELS_OF_ONE.sizes])
+    hints[..., _LABEL_VALUES] = in_order.transpose(1, 2, 3, 0)
+    hints[..., _NEXT_LEVEL], hints[..., _NEXT_WAIT] = next_level, next_wait
+    return hints
 
 
 def _padded(histories: list[np.ndarray]) -> tuple[_Notes, np.ndarray]:
@@ -193,40 +175,28 @@ def _padded(histories: list[np.ndarray]) -> tuple[_Notes, np.ndarray]:
 
 
 class EchoFeatures(Batched):
-    def __init__(self, bucket_table: FeatureTable) -> None:
-        self.hinter = _hinter(bucket_table)
+    def __init__(self) -> None:
         self.history = History(_OPENING)
-        self.hints = self.hinter.opening.copy()  # for each row's last note
+        self.hints = _hints([_OPENING], 1)[:, 0]  # for each row's last note
 
     def forget(self) -> None:
         self.history.forget()
-        self.hints = self.hinter.hints(self.history.rows, 1)[:, 0]
+        self.hints = _hints(self.history.rows, 1)[:, 0]
 
     def skip(self, ids: np.ndarray, before: Keyboard) -> None:
         for rows, histories, _ in self._add_notes(ids, before):
-            self.hints[rows] = self.hinter.hints(histories, 1)[:, 0]
+            self.hints[rows] = _hints(histories, 1)[:, 0]
 
     def read(self, ids: np.ndarray, before: Keyboard) -> np.ndarray:
-        """The hints after each token, (moments, echoes, _HINT_SIZE)."""
+        """The hints after each token, (moments, echoes, a hint)."""
         hints = self.hints[:, None].repeat(ids.shape[1], axis=1)
         for rows, histories, count in self._add_notes(ids, before):
-            new = self.hinter.hints(histories, count)
+            new = _hints(histories, count)
             by_note = np.concatenate([self.hints[rows, None], new], axis=1)
             notes_so_far = (ids[rows] < OFF).cumsum(axis=1)
             hints[rows] = by_note[np.arange(len(rows))[:, None], notes_so_far]
             self.hints[rows] = new[:, -1]
-        return hints.reshape(ids.size, len(_ECHOES), _HINT_SIZE)
-
-    def labels(self, hints: np.ndarray) -> Arrays:
-        values = hints[..., _LABEL_VALUES].reshape(len(hints), -1).T
-        return dict(zip(LABELS.sizes, values.astype(np.int64), strict=True))
-
-    def buckets(self, hints: np.ndarray, now: Moments) -> np.ndarray:
-        """A plane for each echo. It completes `hints` with what has changed since the onset."""
-        wait = np.minimum(now.wait, _LONGEST_WAIT)[:, None]
-        hints[..., ONS] += _LOUDNESS.take(now.level[:, None, None] - hints[..., _KEY_LEVELS])
-        hints[..., SHIFTS] = self.hinter.shift_start + _SHIFT_RATIO[hints[..., _NEXT_WAIT], wait]
-        return hints[..., _PLANE]
+        return hints.reshape(ids.size, len(ECHOES), len(_NO_HINT))
 
     def _add_notes(
         self, ids: np.ndarray, before: Keyboard
@@ -251,6 +221,40 @@ class EchoFeatures(Batched):
             np.mod(notes.interval, 128, out=notes.interval)
             histories = [self.history.extend(row, new[:, i]) for i, row in enumerate(rows.tolist())]
             yield rows, histories, count
+
+
+def labels(hints: np.ndarray) -> Arrays:
+    values = hints[..., _LABEL_VALUES].reshape(len(hints), -1).T
+    return dict(zip(LABELS.sizes, values, strict=True))
+
+
+def compact(hints: np.ndarray, now: Moments) -> Arrays:
+    """What `add_values` needs, (moments, echoes, ...)."""
+    loudness = _LOUDNESS.take(now.level[:, None, None] - hints[..., _KEY_LEVELS])
+    return {
+        "echo_keys": (hints[..., _KEY_NEIGHBOURS] + loudness).astype(np.uint8),
+        "echo_level": hints[..., _NEXT_LEVEL],
+        "echo_wait": hints[..., _NEXT_WAIT] * (_LONGEST_WAIT + 1),
+    }
+
+
+def first_buckets(table: FeatureTable) -> np.ndarray:
+    """(echoes, vocabulary): where in the table each token's feature begins."""
+    starts = np.zeros((len(ECHOES), VOCABULARY), np.int16)
+    kinds = dict(zip(_BUCKETS_OF_ONE.sizes, (ONS, OFFS, SHIFTS, VELOCITIES), strict=True))
+    for plane, echo in enumerate(ECHOES):
+        for name, tokens in kinds.items():
+            starts[plane, tokens] = table[f"{echo}_{name}"]
+    return starts
+
+
+def add_values(planes: Any, arrays: dict[str, Any], wait: Any, look_up: LookUp) -> None:
+    """To planes that hold the `first_buckets`. It takes what `compact` gave out of `arrays`."""
+    keys = arrays.pop("echo_keys")
+    planes[..., ONS] += look_up(_ON_NEIGHBOUR, keys)
+    planes[..., OFFS] += look_up(_OFF_NEIGHBOUR, keys)
+    planes[..., SHIFTS] += look_up(_shift_ratios(), arrays.pop("echo_wait") + wait[..., None])
+    planes[..., VELOCITIES] += look_up(_CHANGE, arrays.pop("echo_level"))
 
 
 def _running_level(tokens: np.ndarray, before: np.ndarray) -> np.ndarray:

@@ -1,13 +1,18 @@
-"""What the model is told beside each performance event, and the state that works it out."""
+"""What the model is told beside each performance event, and the state that works it out.
+
+It does so in two stages. The *compact* features are a few hundred bytes a token. All that the model
+reads is then looked up in tables, which training does on its device.
+"""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from music_transformer.config import Layout, TokenizerConfig
 from music_transformer.tokens.base import Arrays
 from music_transformer.tokens.features import FeatureTable, centred
-from music_transformer.tokens.performance import echo, given_features
+from music_transformer.tokens.performance import echo, given_features, grammar
 from music_transformer.tokens.performance.codec import (
     LEVELS,
     OFFS,
@@ -18,15 +23,15 @@ from music_transformer.tokens.performance.codec import (
     VOCABULARY,
 )
 from music_transformer.tokens.performance.given import WINDOW, Given
-from music_transformer.tokens.performance.grammar import allowed_tokens
 from music_transformer.tokens.performance.keyboard import Keyboard, KeyboardSnapshot, Moments
-from music_transformer.tokens.stream import State
+from music_transformer.tokens.stream import LookUp, State, look_up
 
 _WIDEST_INTERVAL = 48  # semitones
 _LONGEST_WAIT = 160  # steps
 _HIGHEST_RANK = 24
 _AGE = (6 * np.log2(1 + np.arange(2048) / 4)).astype(np.int16)  # by steps: coarser when older
 _AGES = int(_AGE[-1]) + 1
+_ECHO_PLANES = slice(2, 2 + len(echo.ECHOES))
 
 _LABELS = FeatureTable(
     velocity=LEVELS,
@@ -76,12 +81,28 @@ def layout(config: TokenizerConfig) -> Layout:
 _keys, _levels = np.arange(128, dtype=np.int16), np.arange(LEVELS, dtype=np.int16)
 _waits = np.arange(_LONGEST_WAIT + 1)[:, None] + STEPS[SHIFTS]
 _INTERVAL = centred(_keys - _keys[:, None], _WIDEST_INTERVAL)
-_ON_INTERVAL = _BUCKETS["on_interval"] + _INTERVAL
-_ON_RECENCY = _BUCKETS["on_recency"] + _AGE
-_OFF_LENGTH = _BUCKETS["off_length"] + _AGE
-_OFF_RANK = _BUCKETS["off_rank"] + np.arange(_HIGHEST_RANK + 1, dtype=np.int16)
+_OFF_RANK = _BUCKETS["off_rank"] + np.arange(129, dtype=np.int16).clip(max=_HIGHEST_RANK)
 _SHIFT_WAIT = (_BUCKETS["shift_wait"] + np.minimum(_waits, _LONGEST_WAIT)).astype(np.int16)
 _VELOCITY_CHANGE = _BUCKETS["velocity_change"] + centred(_levels - _levels[:, None], LEVELS - 1)
+
+# A key's state is one byte: twice the class of its age, and 1 more while it sounds.
+_KEY_STATE = (2 * _AGE).astype(np.uint8)  # by steps
+_age, _sounds = np.divmod(np.arange(2 * _AGES, dtype=np.int16), 2)
+_ON_RECENCY = _BUCKETS["on_recency"] + _age
+_OFF_LENGTH = _BUCKETS["off_length"] + _age
+_SOUNDS = _sounds > 0
+_MAY_END = _SOUNDS & (_age > 0)  # a note lasts a step at least
+
+
+@cache
+def _opening_planes(config: TokenizerConfig) -> np.ndarray:
+    """By the last pitch: (planes, vocabulary), as far as that pitch decides them."""
+    count = 2 + len(echo.ECHOES) * config.echo + given_features.PLANES * config.given
+    planes = np.zeros((128, count, VOCABULARY), np.int16)
+    planes[:, 0, ONS] = _BUCKETS["on_interval"] + _INTERVAL
+    if config.echo:
+        planes[:, _ECHO_PLANES] = echo.first_buckets(bucket_table(config))
+    return planes
 
 
 def _labels(now: Moments) -> Arrays:
@@ -94,47 +115,69 @@ def _labels(now: Moments) -> Arrays:
     }
 
 
-def _buckets(now: Moments) -> np.ndarray:
-    """(moments, planes, vocabulary). A token's logit gets a score from each plane."""
-    planes = np.zeros((len(now.token), 2, VOCABULARY), np.int16)
-    planes[:, 0, ONS] = _ON_INTERVAL.take(now.pitch, axis=0)
-    planes[:, 1, ONS] = _ON_RECENCY.take(now.age, mode="clip")
-    planes[:, 0, OFFS] = _OFF_LENGTH.take(now.age, mode="clip")
-    planes[:, 1, OFFS] = _OFF_RANK.take(now.rank, mode="clip")
-    planes[:, 0, SHIFTS] = _SHIFT_WAIT.take(now.wait, axis=0, mode="clip")
-    planes[:, 0, VELOCITIES] = _VELOCITY_CHANGE.take(now.level, axis=0)
-    return planes
+def _compact(now: Moments) -> Arrays:
+    return {
+        "situation": grammar.situation(now),
+        "pitch": now.pitch,
+        "level": now.level,
+        "wait": np.minimum(now.wait, _LONGEST_WAIT),
+        "key_state": _KEY_STATE.take(now.age, mode="clip") + now.sounding,
+        "rank": now.rank,
+    }
+
+
+def expand(config: TokenizerConfig, compact: dict[str, Any], look_up: LookUp) -> dict[str, Any]:
+    """The arrays of `State.read`, from compact ones. They are all NumPy's or all PyTorch's."""
+    arrays = dict(compact)
+    key_state, wait = arrays.pop("key_state"), arrays.pop("wait")
+    sounding = look_up(_SOUNDS, key_state)
+    allowed = look_up(grammar.ALLOWED, arrays.pop("situation"))
+    allowed[..., ONS] &= ~sounding
+    allowed[..., OFFS] &= look_up(_MAY_END, key_state)
+
+    # (batch, tokens, planes, vocabulary). A token's logit gets a score from each plane.
+    planes = look_up(_opening_planes(config), arrays.pop("pitch"))
+    planes[..., 1, ONS] = look_up(_ON_RECENCY, key_state)
+    planes[..., 0, OFFS] = look_up(_OFF_LENGTH, key_state)
+    planes[..., 1, OFFS] = look_up(_OFF_RANK, arrays.pop("rank"))
+    planes[..., 0, SHIFTS] = look_up(_SHIFT_WAIT, wait)
+    planes[..., 0, VELOCITIES] = look_up(_VELOCITY_CHANGE, arrays.pop("level"))
+    if config.echo:
+        echo.add_values(planes[..., _ECHO_PLANES, :], arrays, wait, look_up)
+    if config.given:
+        planes[..., -given_features.PLANES :, :] = arrays.pop("given_planes")
+    return arrays | {"keys": sounding, "allowed": allowed, "buckets": planes}
 
 
 class PerformanceState(State[KeyboardSnapshot]):
     def __init__(self, config: TokenizerConfig, given: Given) -> None:
         """All rows share the given notes, which only `config.given` shows to the model."""
+        self.config = config
         self.label_table = label_table(config)
         self.bucket_table = bucket_table(config)
         self.keyboard = Keyboard()
         self.given = given
-        self.echo = echo.EchoFeatures(self.bucket_table) if config.echo else None
+        self.echo = echo.EchoFeatures() if config.echo else None
         self.conditioning = (
             given_features.GivenFeatures(given, self.bucket_table) if config.given else None
         )
 
     def read(self, ids: np.ndarray) -> Arrays:
+        return expand(self.config, self.read_compact(ids), look_up)
+
+    def read_compact(self, ids: np.ndarray) -> Arrays:
         # The echo needs the keyboard as it stands before these tokens.
         hints = self.echo.read(ids, self.keyboard) if self.echo else None
         now = self.keyboard.read(ids)
-        labels, planes = _labels(now), [_buckets(now)]
-        arrays = {"keys": now.sounding, "allowed": allowed_tokens(now)}
-        if self.echo and hints is not None:
-            labels |= self.echo.labels(hints)
-            planes.append(self.echo.buckets(hints, now))
+        labels, arrays = _labels(now), _compact(now)
+        if hints is not None:
+            labels |= echo.labels(hints)
+            arrays |= echo.compact(hints, now)
         if self.conditioning:
             shown = self.conditioning.read(now)
             labels |= shown.labels
-            planes.append(shown.buckets)
-            arrays["given"] = shown.notes
-
+            arrays |= {"given": shown.notes, "given_planes": shown.buckets}
         arrays["labels"] = self.label_table.rows(labels)
-        arrays["buckets"] = np.concatenate(planes, axis=1) if len(planes) > 1 else planes[0]
         return {name: array.reshape(ids.shape + array.shape[1:]) for name, array in arrays.items()}
 
     def skip(self, ids: np.ndarray) -> None:

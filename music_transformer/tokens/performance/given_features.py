@@ -26,6 +26,7 @@ from music_transformer.tokens.performance.codec import (
 from music_transformer.tokens.performance.given import ABSENT, BEYOND, Given
 from music_transformer.tokens.performance.keyboard import Moments
 
+PLANES = 4  # of buckets
 _ROLES = 3
 _FARTHEST = 600  # steps
 _DURATION = (3 * np.log2(1 + np.arange(_FARTHEST + 1) / 3)).astype(np.int64)  # coarser when longer
@@ -182,7 +183,7 @@ class _Surroundings:
         left_now, left_after = self.pulses_left[:, :1], self.pulses_left[:, 1:]
         jump = np.minimum(left_now - left_after, _LONGEST_JUMP)
 
-        planes = np.full((len(self.now), 4, VOCABULARY), table["nothing_given"], np.int16)
+        planes = np.full((len(self.now), PLANES, VOCABULARY), table["nothing_given"], np.int16)
         planes[:, 0, ONS] = table["on_class_distance"] + class_distance
         planes[:, 1, ONS] = table["on_reference_interval"] + reference_interval
         planes[:, 2, ONS] = table["on_degree"] + degree

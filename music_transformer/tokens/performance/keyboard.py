@@ -88,8 +88,8 @@ class Keyboard(Batched):
         oldest_first = onsets.argsort(axis=1)
         pitch = oldest_first[:, -1]
         flat_order = oldest_first + 128 * moment[:, None]
-        sounding_so_far = sounding.take(flat_order).cumsum(axis=1, dtype=np.int16)
-        rank = np.empty(sounding.shape, np.int16)
+        sounding_so_far = sounding.take(flat_order).cumsum(axis=1, dtype=np.uint8)
+        rank = np.empty(sounding.shape, np.uint8)
         rank.put(flat_order, sounding_so_far)
         return Moments(
             token=token,

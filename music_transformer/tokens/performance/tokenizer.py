@@ -11,6 +11,7 @@ from music_transformer.midi.piece import Part, Piece
 from music_transformer.tokens.notes import NoteTokenizer, pack
 from music_transformer.tokens.performance import codec, features
 from music_transformer.tokens.performance.given import NOTHING, Given
+from music_transformer.tokens.stream import LookUp
 
 MELODY_PART = 1  # of a packed piece; all its other notes are in part 0
 
@@ -50,3 +51,6 @@ class PerformanceTokenizer(NoteTokenizer):
 
     def state(self, given: Given = NOTHING) -> features.PerformanceState:
         return features.PerformanceState(self.config, given)
+
+    def expand(self, compact: dict[str, Any], look_up: LookUp) -> dict[str, Any]:
+        return features.expand(self.config, compact, look_up)
