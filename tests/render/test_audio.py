@@ -124,3 +124,12 @@ def test_a_missing_renderer_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "midirenderer", None)
     with pytest.raises(MusicTransformerError, match="pip install midirenderer"):
         render(CLEAN.read_bytes())
+
+
+def test_the_sound_is_the_same_on_any_number_of_cores(monkeypatch):
+    in_short_sections(monkeypatch)
+    sounds = set()
+    for cores in (1, 3):
+        monkeypatch.setattr(audio, "usable_cores", lambda cores=cores: cores)
+        sounds.add(render(CLEAN.read_bytes()))
+    assert len(sounds) == 1
