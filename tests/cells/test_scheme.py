@@ -1,11 +1,13 @@
 """Songs on the grid, their features, and the tasks that training draws from them."""
 
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pytest
 import torch
 from making import rows
+from numba import typeof
 from songs import BASS, KEYS, TUNE, pop_bytes, pop_notes, song_bytes
 
 from music_transformer import read_midi
@@ -16,7 +18,8 @@ from music_transformer.datasets.cells.augment import augmented, thinned
 from music_transformer.datasets.cells.tasks import random_task
 from music_transformer.theory.bars import find_bars
 from music_transformer.theory.key import Key
-from music_transformer.tokens.cells import features
+from music_transformer.tokens.cells import features, precompiling
+from music_transformer.tokens.cells.board import blank_board
 from music_transformer.tokens.cells.codec import CellTokenizer, song_of, to_piece, to_song
 from music_transformer.tokens.cells.grid import Grid
 from music_transformer.tokens.cells.song import CHORD_PART
@@ -168,3 +171,9 @@ def test_weights_from_before_a_scored_feature_give_it_no_score(tmp_path):
     replace(band, weights=band.weights | older).save(tmp_path)
     weight = Checkpoint.load(tmp_path).build().heads["pitch"].output.weight.detach().numpy()
     assert (weight[:-6] == older["heads.pitch.output.weight"]).all() and not weight[-6:].any()
+
+
+def test_precompiling_makes_the_very_loops_that_composing_calls(band):
+    band.continue_(None, bars=2, instruments=["piano", "bass"], seed=0)
+    for loop, *arguments in chain(*precompiling._shares()):
+        assert loop.signatures == [tuple(map(typeof, (blank_board(1, 1, 1), *arguments)))]

@@ -118,7 +118,7 @@ def _gone_astray(
     slots, plays = song.bars["slots"], song.counts() > 0
     cells = [song.notes]
     for bar in range(max(first - int(random.integers(1, _MOST_BARS_ASTRAY + 1)), 0), first):
-        for part in np.flatnonzero(written & is_pitched):
+        for part in np.flatnonzero(written & is_pitched).tolist():
             sources = np.flatnonzero(plays[:, part] & (slots == slots[bar]))
             if len(sources):
                 cell = song.cell(random.choice(sources), part)

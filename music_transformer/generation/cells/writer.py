@@ -26,6 +26,7 @@ from music_transformer.midi.tune import ACCOMPANIMENT, Tune
 from music_transformer.theory.bars import Bars, Metre
 from music_transformer.theory.chord_symbols import read_key
 from music_transformer.theory.spelling import Signature
+from music_transformer.tokens.cells.precompiling import precompiling
 from music_transformer.tokens.cells.song import CHORD_PART
 
 # A variation that is empty, or the same as another or as the original, is drawn again, hotter.
@@ -105,7 +106,8 @@ class CellWriter(Writer):
         plan, random = plan_of(job), np.random.default_rng(request.seed)
         bars, seen = sheet_bars(job)[0], {fingerprint(job.replaced), fingerprint(job.replaced[:0])}
         sampling = request.sampling
-        questions = new_questions(self.runtime.weights("heads."))
+        with precompiling():  # on first use, while the model is exported
+            questions = new_questions(self.runtime.weights("heads."))
         chosen: list[tuple[np.ndarray, list[Repeat]]] = []
         for tries_left in reversed(range(_TRIES if sampling.temperature else 1)):
             wanted = request.count - len(chosen)

@@ -167,9 +167,26 @@ class Board(NamedTuple):
         return type(self)(notes, *(array.copy() for array in self[1:]))
 
 
+def blank_board(notes: int, bars: int, parts: int) -> Board:
+    """With room for so many."""
+    return Board(
+        notes=np.zeros(notes, NOTE),
+        cells=np.zeros((bars, parts), CELL),
+        content=np.full((bars, parts), UNKNOWN, np.int32),
+        density=np.zeros((bars, parts), np.int32),
+        parts=np.zeros(parts, PART_STATE),
+        bars=np.zeros(bars, BAR_STATE),
+        comparisons=np.zeros(bars + 1, COMPARISON),
+        candidates=np.zeros(CHOICES + MAX_PARTS, CANDIDATE),
+        history=np.zeros(1, HISTORY),
+        cursor=np.zeros(1, CURSOR),
+    )
+
+
 def new_board(song: CellSong, known: np.ndarray, order: np.ndarray) -> Board:
     """A board with the `known` cells, (bars, parts), on which the parts in `order` are written."""
-    parts, bars = np.zeros(len(song.parts), PART_STATE), np.zeros(len(song.bars), BAR_STATE)
+    board = blank_board(len(song.notes), *known.shape)
+    parts, bars, cursor = board.parts, board.bars, board.cursor
     parts["instrument"] = song.parts["instrument"]
     parts["is_pitched"] = song.parts["instrument"] < FIRST_UNPITCHED_PROGRAM
     parts["rank"][order] = np.arange(len(order))
@@ -177,21 +194,8 @@ def new_board(song: CellSong, known: np.ndarray, order: np.ndarray) -> Board:
         bars[name] = song.bars[name]
     bars["chord"], bars["chord_bass"], bars["lowest"] = NONE, NONE, NO_PITCH
 
-    cursor = np.zeros(1, CURSOR)
     cursor["written_parts"] = len(order)
     cursor["previous_part"] = cursor["previous_bar"] = NONE
-    board = Board(
-        notes=np.zeros(len(song.notes), NOTE),
-        cells=np.zeros(known.shape, CELL),
-        content=np.full(known.shape, UNKNOWN, np.int32),
-        density=np.zeros(known.shape, np.int32),
-        parts=parts,
-        bars=bars,
-        comparisons=np.zeros(len(bars) + 1, COMPARISON),
-        candidates=np.zeros(CHOICES + MAX_PARTS, CANDIDATE),
-        history=np.zeros(1, HISTORY),
-        cursor=cursor,
-    )
     _load(board, song.notes, np.append(0, song.counts().cumsum()), np.ascontiguousarray(known))
     return board
 

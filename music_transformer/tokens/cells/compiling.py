@@ -2,13 +2,14 @@
 
 import hashlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.types.scalars import Integer
 
 from music_transformer.storage import cache_folder
 
@@ -37,18 +38,21 @@ class _Notice(event.Listener):
 
     is_said = False
 
-    def on_start(self, started: event.Event) -> None:
-        if not self.is_said and started.data["dispatcher"].py_func.__module__.startswith(
-            __package__
-        ):
+    def say(self) -> None:
+        if not self.is_said:
             self.is_said = True
             logger.info("Compiling the band model's loops, which takes up to half a minute, once")
+
+    def on_start(self, started: event.Event) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith(__package__):
+            self.say()
 
     def on_end(self, ended: event.Event) -> None:
         pass
 
 
-event.register("numba:compile", _Notice())
+NOTICE = _Notice()
+event.register("numba:compile", NOTICE)
 
 
 class _Cache(FunctionCache):
@@ -71,4 +75,16 @@ def compiled(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """A function that only compiled ones call, which makes it quicker to compile."""
-    return _njit(function, no_cpython_wrapper=True, **_OPTIONS)
+    return _compiled_once(_njit(function, no_cpython_wrapper=True, **_OPTIONS))
+
+
+def _compiled_once(dispatcher: Any) -> Any:
+    """Numba would compile it again for each constant and each width of integer that it is given."""
+    template_for = dispatcher.get_call_template
+
+    def for_any_integers(arguments: Sequence[object], keywords: object) -> object:
+        widened = (numba.int64 if isinstance(each, Integer) else each for each in arguments)
+        return template_for(tuple(widened), keywords)
+
+    dispatcher.get_call_template = for_any_integers
+    return dispatcher

@@ -1,6 +1,7 @@
 """A task: which cells of a song are known, which are to be written, and what is asked of them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -48,7 +49,7 @@ class CellTask:
     sees_ahead: bool = False
     controls: Controls = Controls()
 
-    @property
+    @cached_property
     def order(self) -> np.ndarray:
         """The written parts, as they take turns in a bar."""
         order = self.song.writing_order()
