@@ -13,7 +13,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from benchmarks.dense_skew import dense_skew, future, skewed_scores
 from benchmarks.generating import ROOT, sampling
-from benchmarks.measure import HEADER, WIDTHS, Row, race
+from benchmarks.measure import HEADER, WIDTHS, Row, Sources, race
 from benchmarks.training import bare_step
 from music_transformer.nn.kernels.blocked import blocked_attention
 from music_transformer.nn.kernels.fused import fused_attention
@@ -23,7 +23,7 @@ Kernel = Callable[..., Tensor]
 
 
 def sdpa(q: Tensor, k: Tensor, v: Tensor, mask: AttentionMask, table: Tensor) -> Tensor:
-    bias = skewed_scores(q, table).masked_fill(future(q), -torch.inf)
+    bias = skewed_scores(q, table).masked_fill(future(q.shape[2], q.device), -torch.inf)
     return scaled_dot_product_attention(q, k, v, bias, scale=1)
 
 
@@ -69,7 +69,7 @@ def rows(device: torch.device, batch: int = 8, length: int = 2048) -> Iterator[R
         for name, speed in zip(("blocked", "fused"), ours, strict=True):
             yield Row(f"Step, width {width}, {name}; dense skew", speed, dense, "tokens/s")
     if find_spec("transformers"):
-        yield from sampling(None, device.type, rounds=3)
+        yield from sampling(Sources(), device.type, rounds=3)
     yield against("FlexAttention", flex(length, device))  # last, since compiling it is slow
 
 

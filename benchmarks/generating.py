@@ -5,7 +5,6 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from time import perf_counter
@@ -14,9 +13,10 @@ import numpy as np
 import psutil
 import torch
 
-from benchmarks.measure import WIDTHS, Row, race, random_model, seconds, shape
+from benchmarks.measure import WIDTHS, Row, Sources, race, random_model, seconds, shape
 from music_transformer import Composer, read_midi
 from music_transformer.checkpoint import Checkpoint
+from music_transformer.config import ModelConfig
 from music_transformer.midi.splice import Primer
 from music_transformer.tokens.repeats import HORIZON
 
@@ -25,11 +25,17 @@ PRIMER = ROOT / "data" / "primer.mid"
 NEW_TOKENS = 128
 
 
-def _gpt2_seconds(width: int, window: int, rows: int, device: str) -> Callable[[], float]:
+def _gpt2_seconds(model_config: ModelConfig, rows: int, device: str) -> Callable[[], float]:
     """A timer of NEW_TOKENS that end at the window's length. The prefill is not counted."""
     from transformers import GPT2Config, GPT2LMHeadModel, StoppingCriteriaList
 
-    sizes = {"n_positions": window, "n_embd": width, "n_layer": 6, "n_head": width // 64}
+    window, layers, heads = model_config.window, model_config.layers, model_config.heads
+    sizes = {
+        "n_positions": window,
+        "n_embd": model_config.width,
+        "n_layer": layers,
+        "n_head": heads,
+    }
     config = GPT2Config(vocab_size=390, bos_token_id=None, eos_token_id=None, **sizes)  # type: ignore[arg-type]
     model = GPT2LMHeadModel(config).to(device).eval()  # type: ignore[arg-type]
     prompt = torch.randint(388, (rows, window - NEW_TOKENS - 1), device=device)
@@ -57,27 +63,30 @@ def _gpt2_seconds(width: int, window: int, rows: int, device: str) -> Callable[[
 
 
 def _sampling_timers(device: str) -> Iterator[tuple[str, int, list[Callable[[], float]]]]:
-    """Each case's name, its rows, and the timers of ours, ours with echoes and GPT-2."""
-    for width, window in product(WIDTHS, (512, 1024)):
-        configs = [shape(width, window, echo=echo) for echo in (False, True)]
-        checkpoints = [Checkpoint.of(random_model(config), config) for config in configs]
-        sessions = [Composer(checkpoint, device).session(seed=0) for checkpoint in checkpoints]
-        for session in sessions:
-            session.sample(window)
+    """Each case's name, its rows, and the timers of ours and of GPT-2."""
+    checkpoints = {"piano": Checkpoint.load("piano")}
+    for width in WIDTHS:
+        config = shape(width, 1024, echo=True)
+        checkpoints[f"width {width}, window 1024"] = Checkpoint.of(random_model(config), config)
+    for name, checkpoint in checkpoints.items():
+        session, model = Composer(checkpoint, device).session(seed=0), checkpoint.config.model
+        session.sample(model.window)
         for rows in (1, 8):
-            ours = [partial(seconds, partial(s.fork(rows).sample, NEW_TOKENS)) for s in sessions]
-            what = f"Sampling, width {width}, window {window}, batch {rows}"
-            yield what, rows, [*ours, _gpt2_seconds(width, window, rows, device)]
+            ours = partial(seconds, partial(session.fork(rows).sample, NEW_TOKENS))
+            yield (
+                f"Sampling, {name}, batch {rows}",
+                rows,
+                [ours, _gpt2_seconds(model, rows, device)],
+            )
 
 
-def sampling(_: Path | None, device: str = "cpu", rounds: int = 9) -> Iterator[Row]:
+def sampling(_: Sources, device: str = "cpu", rounds: int = 7) -> Iterator[Row]:
     """Every round goes through all the cases, so that a busy minute does not fall on one."""
     cases = list(_sampling_timers(device))
     times = [[[timer() for timer in timers] for *_, timers in cases] for _ in range(rounds)]
     for (what, rows, _timers), medians in zip(cases, np.median(times, axis=0), strict=True):
-        plain, echoing, peer = rows * NEW_TOKENS / medians
-        yield Row(f"{what}; GPT-2", plain, peer, "tokens/s")
-        yield Row(f"{what}, with echoes; GPT-2", echoing, peer, "tokens/s")
+        ours, peer = rows * NEW_TOKENS / medians
+        yield Row(f"{what}; GPT-2", ours, peer, "tokens/s")
 
 
 def run_generate(cache: Path | str, **options: object) -> None:
@@ -87,7 +96,7 @@ def run_generate(cache: Path | str, **options: object) -> None:
     subprocess.run(line, check=True, capture_output=True, env=environment)
 
 
-def command(_: Path | None) -> Iterator[Row]:
+def command(_: Sources) -> Iterator[Row]:
     """With `piano`. Each timing has a seed of its own, since some music is denser."""
     run_piano = partial(run_generate, checkpoint="piano")
     with TemporaryDirectory() as folder:
@@ -117,7 +126,7 @@ def command(_: Path | None) -> Iterator[Row]:
         yield Row("1 s after an hour of primer; after its tail", whole * 1000, part * 1000, "ms")
 
 
-def endurance(_: Path | None) -> Iterator[Row]:
+def endurance(_: Sources) -> Iterator[Row]:
     """An hour of piano is about 130,000 tokens. A fresh session sets the pace for a tired one."""
     composer = Composer.load("piano")
     fresh, tired = composer.session(seed=0), composer.session(seed=1)

@@ -16,6 +16,15 @@ WIDTHS = (256, 512)
 
 
 @dataclass(frozen=True)
+class Sources:
+    """The user's own copies. A part leaves out the rows that need one which is missing."""
+
+    maestro: Path | None = None
+    lakh: Path | None = None
+    reference: Path | None = None
+
+
+@dataclass(frozen=True)
 class Row:
     what: str
     ours: float
@@ -30,8 +39,8 @@ class Row:
 HEADER = "| What | Ours | Against | Unit | Ratio |\n|---|--:|--:|---|--:|"
 
 
-def show(part: Callable[[Path | None], Iterable[Row]], maestro: Path | None) -> None:
-    for row in part(maestro):
+def show(part: Callable[[Sources], Iterable[Row]], sources: Sources) -> None:
+    for row in part(sources):
         print(row, flush=True)
 
 

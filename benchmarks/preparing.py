@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.measure import Row, race
+from benchmarks.measure import Row, Sources, race
 from music_transformer import PerformanceTokenizer, Piece
 from music_transformer.config import TokenizerConfig
 from music_transformer.datasets.corpus import Corpus
@@ -19,8 +19,9 @@ from music_transformer.datasets.sources import list_pieces
 from music_transformer.midi.splice import Primer
 
 
-def preparing(maestro: Path | None) -> Iterator[Row]:
+def preparing(sources: Sources) -> Iterator[Row]:
     """Every tenth piece. Ours writes a corpus and tokenizes it; MidiTok only tokenizes."""
+    maestro = sources.maestro
     if maestro is None:
         return
     import miditok
@@ -54,7 +55,7 @@ print(1000 * (time.perf_counter() - began), int(peak.split()[1]) / 1000)
 """
 
 
-def scaling(_: Path | None) -> Iterator[Row]:
+def scaling(_: Sources) -> Iterator[Row]:
     """Random songs of 1,000 notes, each folder in a process of its own. Linux only."""
     random, found = np.random.default_rng(0), []
     start = np.arange(1000) / 8

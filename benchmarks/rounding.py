@@ -1,17 +1,17 @@
 """What the 8-bit engine costs in loss, on the same tokens as the fp32 model."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measure import Row
+from benchmarks.measure import Row, Sources
 from music_transformer import Composer
 from music_transformer.datasets.sources import list_pieces
 
 
-def rounding(maestro: Path | None) -> Iterator[Row]:
+def rounding(sources: Sources) -> Iterator[Row]:
     """The bundled model, on the first 1,500 tokens of every seventh validation piece."""
+    maestro = sources.maestro
     if maestro is None:
         return
     composer, rounded, exact = Composer.load("piano", engine="onnx"), [], []

@@ -92,8 +92,12 @@ class _DeviceLookUp:
         return rows.index_select(0, index.flatten().int()).unflatten(0, index.shape)
 
 
-def _narrowed(batch: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return batch | {name: batch[name].astype(np.int16) for name in _ROW_NUMBERS if name in batch}
+def travelling(
+    batches: BatchSource, place: Tensor | None = None, turn: int = 0, turns: int = 1
+) -> Iterator[dict[str, np.ndarray]]:
+    """One worker's batches, as it sends them."""
+    for batch in batches.after(place, turn, turns):
+        yield batch | {name: batch[name].astype(np.int16) for name in _ROW_NUMBERS if name in batch}
 
 
 @dataclass
@@ -104,7 +108,7 @@ class _Dataset(IterableDataset):
     def __iter__(self) -> Iterator[dict[str, np.ndarray]]:
         worker = get_worker_info()
         turn, turns = (0, 1) if worker is None else (worker.id, worker.num_workers)
-        return map(_narrowed, self.batches.after(self.place, turn, turns))
+        return travelling(self.batches, self.place, turn, turns)
 
 
 def _prepare_worker(_number: int) -> None:
@@ -137,7 +141,7 @@ def _spare_workers(batches: BatchSource) -> int:
     workers = min(spare_cores, _MAX_WORKERS)
     if not _SHARED_MEMORY.is_dir():
         return workers
-    batch_bytes = sum(array.nbytes for array in next(iter(_Dataset(batches, None))).values())
+    batch_bytes = sum(array.nbytes for array in next(travelling(batches)).values())
     free_bytes = shutil.disk_usage(_SHARED_MEMORY).free
     room = free_bytes // (_BATCHES_PER_WORKER * batch_bytes * ranks)
     if batches.config.training.memory:  # all the workers together make one batch

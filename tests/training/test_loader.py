@@ -25,7 +25,7 @@ def piano(given=False):
 
 
 def travelling_bytes(batches):
-    return sum(array.nbytes for array in next(iter(loader._Dataset(batches, None))).values())
+    return sum(array.nbytes for array in next(loader.travelling(batches)).values())
 
 
 @pytest.mark.parametrize("given", [False, True])

@@ -206,6 +206,8 @@ class EchoFeatures(Batched):
         Rows with equally many onsets come together: the rows, their histories, and that count.
         """
         is_onset = ids < OFF
+        if not np.count_nonzero(is_onset):  # as in most steps of sampling
+            return
         counts = is_onset.sum(axis=1)
         for count in set(counts.tolist()) - {0}:
             (rows,) = (counts == count).nonzero()
