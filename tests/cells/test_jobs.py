@@ -81,6 +81,7 @@ def test_an_ending_holds_the_tonic_chord_through_its_last_bar(beginner, seed):
     last = piece[piece.end > 18.01]
     assert last.pitch.min() % 12 == 2 and set(last.pitch % 12) <= {2, 6, 9}
     assert np.allclose(last.start, 18) and np.allclose(last.end, 20)
+    assert all(np.count_nonzero(last.part == line) <= 1 for line in (BASS, TUNE))
 
 
 def test_an_ending_from_nothing_closes_in_the_key_of_its_chords(beginner):
@@ -193,7 +194,7 @@ def test_a_model_that_cannot_do_a_task_says_which_can(novice):
         ("--infill-bars 4-3", "reversed"),
         ("--infill-bars 1-2 --track Oboe", "1 Bass, 2 Keys, 3 Tune, 4 Drums"),
         ("--add kazoo", "no General MIDI instrument is called 'kazoo'"),
-        ("--add drums", "have drums already"),
+        ("--add drums", "has drums there already"),
         ("--primer-bars 9", "it has bars 1-8"),
         ("--chords H7", "cannot read the chord 'H7'"),
         ("--key X", "cannot read the key"),

@@ -136,7 +136,7 @@ def rewriting(
 
     is_kit = sheet.song.parts["instrument"] == DRUM_KIT
     has_drums = plays[:, is_kit & ~is_chosen].any(axis=1).mean() > 0.5
-    problem = "these bars have drums already: redo them, with --infill-bars and --track"
+    problem = "the song has drums there already: leave them out, or redo them with --infill-bars"
     require(not (has_drums and (is_kit & is_added).any()), problem)
 
     # A rewritten part plays where it did. One that had nothing there plays along with the others.

@@ -66,6 +66,8 @@ class Rules:
             notes = notes_of(board, self.bar, self.part)
             is_bass = board.parts["instrument"][self.part] // 8 == BASS_FAMILY
             most = 1 if is_bass and self.part == self.plan.bass else _MOST_IN_A_CHORD
+            if self._closing_chord is not None and self._is_single_line():
+                most = 1
             is_full = np.count_nonzero(notes["slot"] == last_slot) >= most
             has_higher = self.pitches(board, last_slot)[notes["pitch"][-1] + 1 :].any()
             allowed[last_slot] = not is_full and has_higher
@@ -92,6 +94,13 @@ class Rules:
                 on_bass = (chord["pitch"] + chord["touch"][BASS]) % 12 == _PITCHES % 12
                 allowed = allowed & on_bass if (allowed & on_bass).any() else allowed
         return allowed
+
+    def _is_single_line(self) -> bool:
+        """Whether the part has notes in the song, and never strikes two at once."""
+        notes = self.plan.task.song.notes
+        notes = notes[notes["part"] == self.part]
+        together = (np.diff(notes["bar"]) == 0) & (np.diff(notes["slot"]) == 0)
+        return len(notes) > 0 and not together.any()
 
     def _in_scale(self, board: Board) -> np.ndarray:
         """Whether each pitch, or each chord, keeps to the plan's key."""
