@@ -23,7 +23,7 @@ from music_transformer.training.schemes import new_batches
 from music_transformer.training.trainer import Trainer
 
 CPU = torch.device("cpu")
-_STEP_SHAPES = (2, 2048), (8, 512)
+_STEP_SHAPES = (256, 2, 2048), (512, 2, 2048), (256, 8, 512)  # width, rows and length
 _WANTED_OF_A_CORE = 2_000_000 / 12  # tokens a second
 
 
@@ -58,7 +58,7 @@ def bare_step(
 
 def steps(sources: Sources) -> Iterator[Row]:
     """`__main__` runs this with an allocator that keeps all memory, so no side has page faults."""
-    for width, (batch, length), precision in product(WIDTHS, _STEP_SHAPES, ("bf16", "fp32")):
+    for (width, batch, length), precision in product(_STEP_SHAPES, ("bf16", "fp32")):
         step = partial(bare_step, width, batch, length, precision)
         peers = {"dense skew": step(kernel=dense_skew)}
         if sources.reference:
@@ -112,14 +112,11 @@ def loop(sources: Sources) -> Iterator[Row]:
         source = load_batches(Batches(config, corpus, corpus.split(0)[0], [0]), CPU)
         return lambda: trainer.step([next(source)], 0.1)
 
-    for width in WIDTHS:
-        for length in (2048, 512):
-            jobs = [stepper(shape(width, length, echo=echo)) for echo in (False, True)]
-            jobs.append(bare_step(width, 4096 // length, length, "auto"))
-            plain, echoing, bare = race(*jobs, rounds=11 if length == 2048 else 21, warm=2)
-            what = f"Training loop, width {width}, {4096 // length} × {length}"
-            yield Row(f"{what}; bare step", 4096 / plain, 4096 / bare, "tokens/s")
-            yield Row(f"{what}, with echoes; bare step", 4096 / echoing, 4096 / bare, "tokens/s")
+    for width, batch, length in _STEP_SHAPES:
+        jobs = stepper(shape(width, length, echo=True)), bare_step(width, batch, length, "auto")
+        whole, bare = race(*jobs, rounds=7, warm=2)
+        what = f"Training loop with echoes, width {width}, {batch} × {length}; bare step"
+        yield Row(what, batch * length / whole, batch * length / bare, "tokens/s")
 
 
 def feeding(sources: Sources) -> Iterator[Row]:

@@ -145,7 +145,8 @@ class Composer:
             primer.piece if primer else None, directions, instruments=band, bars=bars
         )
         require(
-            composer.writer.has_instruments or not band, "this model has no instruments: band has"
+            composer.writer.has_instruments or not band,
+            "this model has no instruments: the model band has",
         )
         request = composer._request(count, directions, **options)
         primer = primer or composer.writer.blank_primer(request)
@@ -170,7 +171,10 @@ class Composer:
         tune = melody if isinstance(melody, Tune) else Tune.open(_source(melody), track)
         band, (directions, options) = parts_named(instruments), _split(options)
         composer = self._for(tune.song, directions, instruments=band).for_given()
-        require(composer.writer.arranges or not band, "this model accompanies on a piano: use band")
+        require(
+            composer.writer.arranges or not band,
+            "this model accompanies on a piano: use the model band",
+        )
         request = composer._request(count, directions, **options)
         return composer._compositions(composer.writer.accompany(tune, band, request), request)
 
@@ -233,7 +237,9 @@ class Composer:
         """A model of tokens with no encoder cannot see past the gap: it goes on from its start."""
         added, (directions, options) = parts_named(add), _split(options)
         composer = self._for(gap.piece, directions, add=added).for_given()
-        require(composer.writer.arranges or not added, "this model cannot add parts: band can")
+        require(
+            composer.writer.arranges or not added, "this model cannot add parts: the model band can"
+        )
         composer._check_drums(gap.piece)
         request = composer._request(count, directions, **options)
         return composer._compositions(composer.writer.infill(gap, added, request), request)
@@ -289,7 +295,10 @@ class Composer:
         **sampling: float,
     ) -> Request:
         for name in directions.asked():
-            require(name in self.writer.follows, f"this model cannot be told the {name}: band can")
+            require(
+                name in self.writer.follows,
+                f"this model cannot be told the {name}: the model band can",
+            )
         require(1 <= count <= MAX_VARIATIONS, f"variations must be from 1 to {MAX_VARIATIONS}")
         _check_seed(seed)
         seed = secrets.randbelow(10**6) if seed is None else seed
@@ -306,7 +315,9 @@ class Composer:
 
     def _check_drums(self, piece: Piece) -> None:
         if len(piece) and piece.is_drum.all():
-            problem = "the primer has only drums, which this model cannot continue: band can"
+            problem = (
+                "the primer has only drums, which this model cannot continue: the model band can"
+            )
             require(self.writer.has_instruments, problem)
 
     def _compositions(self, written: Written, request: Request) -> list[Composition]:

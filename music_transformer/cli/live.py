@@ -18,7 +18,7 @@ from music_transformer.errors import MusicTransformerError
 from music_transformer.live.exchange import DEFAULT_PAUSE, Exchange
 from music_transformer.midi.events import CHANNELS
 
-_INSTALL = 'live needs mido and python-rtmidi: in the clone, pip install ".[live]"'
+_INSTALL = "live needs mido and python-rtmidi: pip install mido python-rtmidi"
 _STOP_SIGNALS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
 ]

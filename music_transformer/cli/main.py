@@ -31,6 +31,14 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"error: {printable(message)} (see --help)\n")
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # which would slow every other command
+
+        say(version("music-transformer"))
+        parser.exit()
+
+
 def printable(text: object) -> str:
     """File names can hold line breaks and terminal escapes."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
@@ -100,6 +108,7 @@ def run(command: str, argv: Sequence[str] | None = None) -> int:
 
 def main() -> int:
     parser = Parser(prog="music-transformer", description="Learn from MIDI files, and compose.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)

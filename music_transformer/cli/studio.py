@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> None:
     require(
         find_spec("fastapi") and find_spec("uvicorn"),
-        'the studio needs FastAPI and Uvicorn: in the clone, pip install ".[studio]"',
+        "the studio needs FastAPI and Uvicorn: pip install fastapi uvicorn",
     )
     require(args.port is None or 0 < args.port < 2**16, "--port must be from 1 to 65535")
     for folder in args.runs:

@@ -34,7 +34,7 @@ from music_transformer.tokens.chorale.codec import VOICES
 from music_transformer.tokens.stream import StreamTokenizer
 
 _BAND_TEMPERATURE = 0.9  # at 1, slips soon break a pattern; at 0.8, it never changes
-_ONLY_CONTINUATIONS_END = "this model writes an ending only when it continues a piece: use band"
+_ONLY_CONTINUATIONS_END = "this model ends a piece only when it continues it: use the model band"
 
 
 class StreamWriter(Writer):

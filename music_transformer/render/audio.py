@@ -61,6 +61,8 @@ def read_soundfont(path: str | os.PathLike[str] | None) -> bytes:
     except OSError as error:
         raise MusicTransformerError(f"{path}: {error.strerror}") from error
     require(data[:4] + data[8:12] == b"RIFFsfbk", f"{path}: not a SoundFont (.sf2)")
+    is_whole = len(data) >= 8 + int.from_bytes(data[4:8], "little")
+    require(is_whole, f"{path}: damaged SoundFont: it is cut short")
     return data
 
 

@@ -23,6 +23,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from music_transformer import read_midi
 from music_transformer.checkpoint import Checkpoint
+from music_transformer.cli import main
 from music_transformer.cli.settings import presets
 from music_transformer.datasets import sources
 
@@ -274,3 +275,10 @@ def test_training_ends_without_noise_from_its_libraries():
     line = [sys.executable, ROOT / "scripts" / "train.py", "--data", CLEAN, *QUICK]
     done = subprocess.run(line, capture_output=True, text=True, check=True)
     assert [line for line in done.stderr.splitlines() if not line.endswith(", once")] == []
+
+
+def test_the_version_is_the_packages(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["music-transformer", "--version"])
+    with pytest.raises(SystemExit, match="0"):
+        main.main()
+    assert f'version = "{capsys.readouterr().out.strip()}"' in (ROOT / "pyproject.toml").read_text()

@@ -187,4 +187,4 @@ def test_bad_options_get_one_line(stage, capsys, line, cause):
 
 def test_a_missing_back_end_says_what_to_install(monkeypatch, capsys):
     monkeypatch.setattr(mido, "get_input_names", mido.Backend("not_installed").get_input_names)
-    assert command("live") == 1 and 'pip install ".[live]"' in capsys.readouterr().err
+    assert command("live") == 1 and "pip install mido" in capsys.readouterr().err

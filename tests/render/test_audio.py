@@ -44,8 +44,11 @@ def test_a_file_sounds_the_same_however_it_is_saved(name):
 
 def test_a_soundfont_that_is_cut_short_and_a_long_song_are_refused(tmp_path):
     (tmp_path / "half.sf2").write_bytes(read_soundfont(None)[:5000])
-    with pytest.raises(MusicTransformerError, match="half.sf2"):
-        render(CLEAN.read_bytes(), tmp_path / "half.sf2")
+    with pytest.raises(MusicTransformerError, match="half.sf2: damaged SoundFont"):
+        read_soundfont(tmp_path / "half.sf2")
+    (tmp_path / "empty.sf2").write_bytes(b"RIFF\4\0\0\0sfbk")
+    with pytest.raises(MusicTransformerError, match="empty.sf2: .+"):
+        render(CLEAN.read_bytes(), tmp_path / "empty.sf2")
     with pytest.raises(MusicTransformerError, match="too long for audio"):
         render(midi_bytes(*note(60, 4_000_000, 4_000_100)))
 
