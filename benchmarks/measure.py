@@ -1,7 +1,7 @@
 """What the benchmarks share: the shapes, the clock and a row of the table."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -67,7 +67,12 @@ def seconds(job: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-def race(*jobs: Callable[[], object], rounds: int, warm: int = 1) -> list[float]:
-    """Each job's median seconds. They take turns, so that a busy machine slows them alike."""
+def race(
+    *jobs: Callable[[], object],
+    rounds: int,
+    warm: int = 1,
+    summary: Callable[[Sequence[float]], float] = median,
+) -> list[float]:
+    """Each job's seconds. They take turns, so that a busy machine slows them alike."""
     times = [[seconds(job) for job in jobs] for _ in range(warm + rounds)]
-    return [median(column) for column in zip(*times[warm:], strict=True)]
+    return [summary(column) for column in zip(*times[warm:], strict=True)]

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -63,7 +64,8 @@ def steps(sources: Sources) -> Iterator[Row]:
         peers = {"dense skew": step(kernel=dense_skew)}
         if sources.reference:
             peers["the published layer"] = step(reference=sources.reference)
-        ours, *others = race(step(), *peers.values(), rounds=3, warm=2)
+        # The best round of each, since a heap that is still growing has page faults too.
+        ours, *others = race(step(), *peers.values(), rounds=4, summary=min)
         for name, time in zip(peers, others, strict=True):
             what = f"Step, width {width}, {batch} × {length}, {precision}; {name}"
             yield Row(what, batch * length / ours, batch * length / time, "tokens/s")
@@ -77,8 +79,8 @@ def faults(_: Sources) -> Iterator[Row]:
     yield Row(what, 4096 / ours, 4096 / peer, "tokens/s")
 
 
-def _peak_megabytes(width: int, batch: int, length: int, dense: bool) -> float:
-    step = bare_step(width, batch, length, "bf16", dense_skew if dense else None)
+def _peak_megabytes(width: int, batch: int, length: int, **attention: Any) -> float:
+    step = bare_step(width, batch, length, "bf16", **attention)
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         step()
     changes = [e for e in profile.kineto_results.events() if e.name() == "[memory]"]  # type: ignore[union-attr]
@@ -86,21 +88,19 @@ def _peak_megabytes(width: int, batch: int, length: int, dense: bool) -> float:
     return torch.tensor([event.nbytes() for event in changes]).cumsum(0).max().item() / 1e6
 
 
-def memory(_: Sources) -> Iterator[Row]:
+def memory(sources: Sources) -> Iterator[Row]:
     """The peak of live tensors during a step in bf16, gradients included."""
 
-    def peak(*arguments: int) -> float:
+    def peak(batch: int, length: int, **attention: Any) -> float:
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # it gives its memory back
-            return pool.submit(_peak_megabytes, *arguments).result()  # type: ignore[arg-type]
+            return pool.submit(_peak_megabytes, WIDTHS[0], batch, length, **attention).result()
 
-    for width in WIDTHS:
-        what = f"Memory, width {width}, 2 × 2048; dense skew"
-        yield Row(what, peak(width, 2, 2048, False), peak(width, 2, 2048, True), "MB")
-    half = peak(WIDTHS[0], 1, 2048, False)
-    for length in (4096, 8192, 16384):
-        whole = peak(WIDTHS[0], 1, length, False)
-        yield Row(f"Memory, width {WIDTHS[0]}, 1 × {length}; half the length", whole, half, "MB")
-        half = whole
+    ours, what = peak(2, 2048), f"Memory, width {WIDTHS[0]}"
+    yield Row(f"{what}, 2 × 2048; dense skew", ours, peak(2, 2048, kernel=dense_skew), "MB")
+    if sources.reference:
+        published = peak(2, 2048, reference=sources.reference)
+        yield Row(f"{what}, 2 × 2048; the published layer", ours, published, "MB")
+    yield Row(f"{what}, 1 × 8192; half the length", peak(1, 8192), peak(1, 4096), "MB")
 
 
 def loop(sources: Sources) -> Iterator[Row]:

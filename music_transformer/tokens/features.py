@@ -44,9 +44,12 @@ class FeatureTable:
 
     def rows(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
         """The row for each feature's value, on a new last axis. Other names are ignored."""
+        return np.add(self.side_by_side(values), self._used_starts, order="C")
+
+    def side_by_side(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The features' values in order, on a new last axis."""
         stacked = np.array([values[name] for name in self._used])
-        features_last = stacked.transpose(*range(1, stacked.ndim), 0)
-        return np.add(features_last, self._used_starts, order="C")
+        return stacked.transpose(*range(1, stacked.ndim), 0)
 
     def planes(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
         """The same for buckets that have a value for every next token, (..., vocabulary).

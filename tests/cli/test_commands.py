@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -281,4 +282,4 @@ def test_the_version_is_the_packages(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["music-transformer", "--version"])
     with pytest.raises(SystemExit, match="0"):
         main.main()
-    assert f'version = "{capsys.readouterr().out.strip()}"' in (ROOT / "pyproject.toml").read_text()
+    assert capsys.readouterr().out == version("music-transformer") + "\n"

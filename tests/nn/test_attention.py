@@ -13,7 +13,7 @@ from music_transformer.nn.relative import WIDEST_PITCH, WIDEST_TIME
 def small_blocks(monkeypatch):
     """Several blocks in a short sequence, some with kept weights and some without."""
     monkeypatch.setattr(tiles, "CPU_BLOCK", 4)
-    monkeypatch.setattr(blocked, "KEPT_KEYS", 6)
+    monkeypatch.setattr(blocked, "CPU_KEPT_KEYS", 6)
     monkeypatch.setattr(tiles, "TILE_SCORES", 100)  # from one matrix at a time to all of them
     monkeypatch.setattr("music_transformer.nn.cache.SHORT_STEP", 3)
 

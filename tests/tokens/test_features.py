@@ -150,9 +150,10 @@ def test_each_label_stays_within_its_own_rows(config):
     tokenizer = stream_tokenizer(config)
     ids = np.append(tokenizer.start, tokenizer.encode(read_midi(band_bytes())))
     state = tokenizer.state()
-    values = state.read(ids[None])["labels"] - list(state.label_table.starts.values())
+    table = performance.label_table(config) if config is GIVEN else state.label_table
+    values = state.read(ids[None])["labels"] - list(table.starts.values())
     assert (values >= 0).all()
-    assert (values < list(state.label_table.sizes.values())).all()
+    assert (values < list(table.sizes.values())).all()
 
 
 def test_rows_follow_the_table_and_not_the_order_of_the_values():

@@ -19,8 +19,8 @@ from music_transformer.nn.kernels.tiles import Tile, Tiling, as_matrices, packed
 from music_transformer.nn.mask import AttentionMask, softmax_or_zeros
 
 # A block with no more keys than this keeps its weights for the backward pass, and others compute
-# them again. A fixed number keeps memory linear.
-KEPT_KEYS = 1024
+# them again. A fixed number keeps memory linear. A GPU has less to spare, and larger batches.
+CPU_KEPT_KEYS, GPU_KEPT_KEYS = 2048, 1024
 
 
 def blocked_attention(
@@ -116,7 +116,7 @@ class _Passes:
             v = as_matrices(tile.of_keys(self.v))
             weights = self.weights(tile, q, k)
             _assign(tile.of_queries(out), weights.bmm(v))
-            keep = training and k.shape[1] <= KEPT_KEYS
+            keep = training and k.shape[1] <= (CPU_KEPT_KEYS if k.is_cpu else GPU_KEPT_KEYS)
             kept_weights.append(weights if keep else None)
         return out, kept_weights
 

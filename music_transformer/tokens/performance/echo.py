@@ -6,7 +6,7 @@ and how loud. The hints change only at an onset, so they are worked out once a n
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -71,16 +71,18 @@ BUCKETS = _BUCKETS_OF_ONE.prefixed(ECHOES[0]) + _BUCKETS_OF_ONE.prefixed(ECHOES[
 _KEY_NEIGHBOURS = slice(0, 128)  # which neighbour each key is, if any, times _LOUDNESSES
 _KEY_LEVELS = slice(128, 256)  # the level at which each neighbour came
 _LABEL_VALUES = slice(_KEY_LEVELS.stop, _KEY_LEVELS.stop + len(_LABELS_OF_ONE.sizes))
-_NEXT_LEVEL, _NEXT_WAIT = _LABEL_VALUES.stop, _LABEL_VALUES.stop + 1  # the wait is in steps
-_NO_HINT = np.zeros(_NEXT_WAIT + 1, np.int16)
-_NO_HINT[_KEY_LEVELS] = -LEVELS
-_NEIGHBOUR_VALUES = _LOUDNESSES * np.arange(1, len(_NEIGHBOURS) + 1, dtype=np.int16)
+_NEXT_LEVEL, _NEXT_WAIT = _LABEL_VALUES.stop, _LABEL_VALUES.stop + 1  # as rows of tables
+
+# The second echo's neighbours and levels count on from the first's, so one table serves both.
+_KEY_VALUES = _BUCKETS_OF_ONE.sizes["on_neighbour"]
+_ECHO = np.arange(len(ECHOES))
+_NO_HINT = np.zeros((len(ECHOES), _NEXT_WAIT + 1), np.int16)
+_NO_HINT[:, _KEY_NEIGHBOURS], _NO_HINT[:, _KEY_LEVELS] = _KEY_VALUES * _ECHO[:, None], -LEVELS
+_NEIGHBOUR_VALUES = _NO_HINT[:, :1] + _LOUDNESSES * np.arange(1, len(_NEIGHBOURS) + 1, dtype="i2")
 
 _levels = np.arange(LEVELS)
 _IS_VELOCITY = np.isin(np.arange(VOCABULARY), np.arange(VELOCITY, START))
 _CHANGE = centred(_levels - _levels[:, None], _WIDEST_CHANGE).astype(np.int16)  # (from, to)
-_ON_NEIGHBOUR = np.arange(_BUCKETS_OF_ONE.sizes["on_neighbour"], dtype=np.int16)
-_OFF_NEIGHBOUR = _ON_NEIGHBOUR // _LOUDNESSES
 # By the present level less a neighbour's. A key that is no neighbour is given the level -LEVELS,
 # which lands among the zeros in the middle.
 _LOUDNESS = np.zeros(4 * LEVELS, np.int16)
@@ -151,14 +153,15 @@ def _hints(histories: list[np.ndarray], count: int) -> np.ndarray:
         "next_pitch": next_pitch,
     }
 
-    hints = np.empty((rows, count, len(ECHOES), len(_NO_HINT)), np.int16)
+    hints = np.empty((rows, count, *_NO_HINT.shape), np.int16)
     hints[:] = _NO_HINT
-    flat_keys = keys + np.arange(0, hints.size, len(_NO_HINT)).reshape(rows, count, -1, 1)
+    flat_keys = keys + np.arange(0, hints.size, hints.shape[-1]).reshape(rows, count, -1, 1)
     hints.put(flat_keys, _NEIGHBOUR_VALUES)
     hints.put(flat_keys + _KEY_LEVELS.start, levels)
     in_order = np.array([labels[name] for name in _LABELS_OF_ONE.sizes])
     hints[..., _LABEL_VALUES] = in_order.transpose(1, 2, 3, 0)
-    hints[..., _NEXT_LEVEL], hints[..., _NEXT_WAIT] = next_level, next_wait
+    hints[..., _NEXT_LEVEL] = next_level + LEVELS * _ECHO
+    hints[..., _NEXT_WAIT] = next_wait * (_LONGEST_WAIT + 1)
     return hints
 
 
@@ -196,7 +199,7 @@ class EchoFeatures(Batched):
             notes_so_far = (ids[rows] < OFF).cumsum(axis=1)
             hints[rows] = by_note[np.arange(len(rows))[:, None], notes_so_far]
             self.hints[rows] = new[:, -1]
-        return hints.reshape(ids.size, len(ECHOES), len(_NO_HINT))
+        return hints.reshape(ids.size, *_NO_HINT.shape)
 
     def _add_notes(
         self, ids: np.ndarray, before: Keyboard
@@ -225,38 +228,49 @@ class EchoFeatures(Batched):
             yield rows, histories, count
 
 
-def labels(hints: np.ndarray) -> Arrays:
-    values = hints[..., _LABEL_VALUES].reshape(len(hints), -1).T
-    return dict(zip(LABELS.sizes, values, strict=True))
+def labels(hints: np.ndarray) -> np.ndarray:
+    """The values of `LABELS`, side by side."""
+    return hints[..., _LABEL_VALUES].reshape(len(hints), -1)
 
 
 def compact(hints: np.ndarray, now: Moments) -> Arrays:
-    """What `add_values` needs, (moments, echoes, ...)."""
+    """What `fill_planes` needs, (moments, echoes, ...)."""
     loudness = _LOUDNESS.take(now.level[:, None, None] - hints[..., _KEY_LEVELS])
     return {
-        "echo_keys": (hints[..., _KEY_NEIGHBOURS] + loudness).astype(np.uint8),
+        "echo_keys": np.add(hints[..., _KEY_NEIGHBOURS], loudness, dtype="u1", casting="unsafe"),
         "echo_level": hints[..., _NEXT_LEVEL],
-        "echo_wait": hints[..., _NEXT_WAIT] * (_LONGEST_WAIT + 1),
+        "echo_wait": hints[..., _NEXT_WAIT],
     }
 
 
-def first_buckets(table: FeatureTable) -> np.ndarray:
-    """(echoes, vocabulary): where in the table each token's feature begins."""
-    starts = np.zeros((len(ECHOES), VOCABULARY), np.int16)
-    kinds = dict(zip(_BUCKETS_OF_ONE.sizes, (ONS, OFFS, SHIFTS, VELOCITIES), strict=True))
-    for plane, echo in enumerate(ECHOES):
-        for name, tokens in kinds.items():
-            starts[plane, tokens] = table[f"{echo}_{name}"]
-    return starts
+class Buckets(NamedTuple):
+    """Tables from what `compact` gives to buckets."""
 
+    on: np.ndarray
+    off: np.ndarray
+    velocities: np.ndarray
+    first_shifts: np.ndarray  # (echoes, 1)
 
-def add_values(planes: Any, arrays: dict[str, Any], wait: Any, look_up: LookUp) -> None:
-    """To planes that hold the `first_buckets`. It takes what `compact` gave out of `arrays`."""
-    keys = arrays.pop("echo_keys")
-    planes[..., ONS] += look_up(_ON_NEIGHBOUR, keys)
-    planes[..., OFFS] += look_up(_OFF_NEIGHBOUR, keys)
-    planes[..., SHIFTS] += look_up(_shift_ratios(), arrays.pop("echo_wait") + wait[..., None])
-    planes[..., VELOCITIES] += look_up(_CHANGE, arrays.pop("echo_level"))
+    @classmethod
+    def of(cls, table: FeatureTable) -> Self:
+        def starts(name: str) -> np.ndarray:
+            return np.array([[table[f"{echo}_{name}"]] for echo in ECHOES], np.int16)
+
+        on = np.arange(_KEY_VALUES, dtype=np.int16)
+        return cls(
+            on=(starts("on_neighbour") + on).ravel(),
+            off=(starts("off_neighbour") + on // _LOUDNESSES).ravel(),
+            velocities=(starts("velocity_miss")[..., None] + _CHANGE).reshape(-1, LEVELS),
+            first_shifts=starts("shift_ratio"),
+        )
+
+    def fill_planes(self, planes: Any, arrays: dict[str, Any], wait: Any, look_up: LookUp) -> None:
+        """Planes that hold the `first_shifts`. It takes what `compact` gave out of `arrays`."""
+        keys = arrays.pop("echo_keys")
+        planes[..., ONS] = look_up(self.on, keys)
+        planes[..., OFFS] = look_up(self.off, keys)
+        planes[..., SHIFTS] += look_up(_shift_ratios(), arrays.pop("echo_wait") + wait[..., None])
+        planes[..., VELOCITIES] = look_up(self.velocities, arrays.pop("echo_level"))
 
 
 def _running_level(tokens: np.ndarray, before: np.ndarray) -> np.ndarray:

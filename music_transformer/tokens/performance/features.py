@@ -5,7 +5,7 @@ reads is then looked up in tables, which training does on its device.
 """
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -94,15 +94,23 @@ _SOUNDS = _sounds > 0
 _MAY_END = _SOUNDS & (_age > 0)  # a note lasts a step at least
 
 
+class _Tables(NamedTuple):
+    """Those that depend on the config."""
+
+    planes: np.ndarray  # by the last pitch: (planes, vocabulary), as far as it decides them
+    echo: echo.Buckets | None
+    first_labels: np.ndarray  # each label's first row
+
+
 @cache
-def _opening_planes(config: TokenizerConfig) -> np.ndarray:
-    """By the last pitch: (planes, vocabulary), as far as that pitch decides them."""
+def _tables(config: TokenizerConfig) -> _Tables:
     count = 2 + len(echo.ECHOES) * config.echo + given_features.PLANES * config.given
     planes = np.zeros((128, count, VOCABULARY), np.int16)
     planes[:, 0, ONS] = _BUCKETS["on_interval"] + _INTERVAL
-    if config.echo:
-        planes[:, _ECHO_PLANES] = echo.first_buckets(bucket_table(config))
-    return planes
+    of_echoes = echo.Buckets.of(bucket_table(config)) if config.echo else None
+    if of_echoes is not None:
+        planes[:, _ECHO_PLANES, SHIFTS] = of_echoes.first_shifts
+    return _Tables(planes, of_echoes, np.array(list(label_table(config).starts.values())))
 
 
 def _labels(now: Moments) -> Arrays:
@@ -128,57 +136,63 @@ def _compact(now: Moments) -> Arrays:
 
 def expand(config: TokenizerConfig, compact: dict[str, Any], look_up: LookUp) -> dict[str, Any]:
     """The arrays of `State.read`, from compact ones. They are all NumPy's or all PyTorch's."""
-    arrays = dict(compact)
+    arrays, tables = dict(compact), _tables(config)
     key_state, wait = arrays.pop("key_state"), arrays.pop("wait")
     sounding = look_up(_SOUNDS, key_state)
     allowed = look_up(grammar.ALLOWED, arrays.pop("situation"))
     allowed[..., ONS] &= ~sounding
     allowed[..., OFFS] &= look_up(_MAY_END, key_state)
 
-    # (batch, tokens, planes, vocabulary). A token's logit gets a score from each plane.
-    planes = look_up(_opening_planes(config), arrays.pop("pitch"))
+    # (..., planes, vocabulary). A token's logit gets a score from each plane.
+    planes = look_up(tables.planes, arrays.pop("pitch"))
     planes[..., 1, ONS] = look_up(_ON_RECENCY, key_state)
     planes[..., 0, OFFS] = look_up(_OFF_LENGTH, key_state)
     planes[..., 1, OFFS] = look_up(_OFF_RANK, arrays.pop("rank"))
     planes[..., 0, SHIFTS] = look_up(_SHIFT_WAIT, wait)
     planes[..., 0, VELOCITIES] = look_up(_VELOCITY_CHANGE, arrays.pop("level"))
-    if config.echo:
-        echo.add_values(planes[..., _ECHO_PLANES, :], arrays, wait, look_up)
+    if tables.echo is not None:
+        tables.echo.fill_planes(planes[..., _ECHO_PLANES, :], arrays, wait, look_up)
     if config.given:
         planes[..., -given_features.PLANES :, :] = arrays.pop("given_planes")
     return arrays | {"keys": sounding, "allowed": allowed, "buckets": planes}
+
+
+def _by_row(arrays: Arrays, ids: np.ndarray) -> Arrays:
+    return {name: array.reshape(ids.shape + array.shape[1:]) for name, array in arrays.items()}
 
 
 class PerformanceState(State[KeyboardSnapshot]):
     def __init__(self, config: TokenizerConfig, given: Given) -> None:
         """All rows share the given notes, which only `config.given` shows to the model."""
         self.config = config
-        self.label_table = label_table(config)
-        self.bucket_table = bucket_table(config)
         self.keyboard = Keyboard()
         self.given = given
         self.echo = echo.EchoFeatures() if config.echo else None
         self.conditioning = (
-            given_features.GivenFeatures(given, self.bucket_table) if config.given else None
+            given_features.GivenFeatures(given, bucket_table(config)) if config.given else None
         )
 
     def read(self, ids: np.ndarray) -> Arrays:
-        return expand(self.config, self.read_compact(ids), look_up)
+        return _by_row(expand(self.config, self._read_moments(ids), look_up), ids)
 
     def read_compact(self, ids: np.ndarray) -> Arrays:
+        return _by_row(self._read_moments(ids), ids)
+
+    def _read_moments(self, ids: np.ndarray) -> Arrays:
+        """The compact features, (moments, ...)."""
         # The echo needs the keyboard as it stands before these tokens.
         hints = self.echo.read(ids, self.keyboard) if self.echo else None
         now = self.keyboard.read(ids)
-        labels, arrays = _labels(now), _compact(now)
+        labels, arrays = [_LABELS.side_by_side(_labels(now))], _compact(now)
         if hints is not None:
-            labels |= echo.labels(hints)
+            labels.append(echo.labels(hints))
             arrays |= echo.compact(hints, now)
         if self.conditioning:
             shown = self.conditioning.read(now)
-            labels |= shown.labels
+            labels.append(given_features.LABELS.side_by_side(shown.labels))
             arrays |= {"given": shown.notes, "given_planes": shown.buckets}
-        arrays["labels"] = self.label_table.rows(labels)
-        return {name: array.reshape(ids.shape + array.shape[1:]) for name, array in arrays.items()}
+        arrays["labels"] = np.concatenate(labels, axis=1) + _tables(self.config).first_labels
+        return arrays
 
     def skip(self, ids: np.ndarray) -> None:
         if self.echo:
