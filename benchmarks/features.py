@@ -48,7 +48,7 @@ def tasks(scale: int) -> Iterator[Task]:
     yield Task("A loop", "band", options=bars | {"loop": True})
     yield Task("Given chords", "band", options=bars | {"chords": "Am | F | C | G"})
     yield Task("Redoing bars", "band", "rewrite", {"infill_bars": (9, 8 + 4 * scale)})
-    yield Task("Adding parts", "band", "add", {"instruments": ["bass", "drums"]})
+    yield Task("Adding parts", "band", "add", {"instruments": ["bass", "strings"]})
     yield Task("Accompanying", "tune", "accompany")
     yield Task("Piano: continuing", "piano", options={"seconds": 30 * scale}, model="piano")
     span = {"infill": (20, 20 + 8 * scale)}
