@@ -41,7 +41,8 @@ def commands(page, script):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/generating.md", "docs/arranging.md"])
 def test_the_generate_examples_run(page):
-    shutil.copy("data/primer.mid", "song.mid")
+    for name in ("song.mid", "piano.mid"):
+        shutil.copy("data/primer.mid", name)
     shutil.copy("data/melody.mid", "tune.mid")
     untrained().save(Path("runs/mine"))
     lines = commands(page, "generate")

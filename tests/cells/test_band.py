@@ -35,11 +35,11 @@ def follows_given_chords(composer):
     return np.isin((new.pitch - roots) % 12, (0, 4, 7)).mean()
 
 
-def goes_on_after_a_closing_chord(composer):
+def test_the_drums_go_on_after_a_closing_chord(band):
     closed = song_bytes(pop_notes(16) + [(KEYS, 64, 8, pitch) for pitch in (48, 64, 67)])
-    result = composer.continue_(closed, bars=4, seed=0)
+    result = band.continue_(closed, bars=4, seed=0)
     real = onsets(played(read_midi(SONG), "Drums", 0, 8))
-    return f1(onsets(played(result.piece, "Drums", 36), 36), real)
+    assert f1(onsets(played(result.piece, "Drums", 36), 36), real) > 0.7
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,6 @@ def goes_on_after_a_closing_chord(composer):
         (keeps_the_groove, 0.7),
         (adds_the_usual_drums, 0.6),
         (follows_given_chords, 0.7),
-        (goes_on_after_a_closing_chord, 0.7),
     ],
 )
 def test_band_passes_a_mark_that_an_untrained_model_misses(band, beginner, measure, mark):

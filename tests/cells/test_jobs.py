@@ -162,7 +162,8 @@ def test_a_song_goes_on_in_the_key_that_is_asked_for(beginner):
 
 def test_a_new_bass_opens_each_chord_on_its_root(beginner):
     result = beginner.add(pop_bytes(4, [KEYS]), ["bass"], seed=0)
-    bars = [played(result.piece, "Bass", 2 * bar - 0.07, 2 * bar + 1.9) for bar in range(4)]
+    bars = [played(result.piece, "Bass", 2 * bar - 0.03, 2 * bar + 1.97) for bar in range(4)]
+    assert any(map(len, bars))
     assert all(
         bar.pitch[0] % 12 == root for bar, root in zip(bars, (0, 9, 5, 7), strict=True) if len(bar)
     )
