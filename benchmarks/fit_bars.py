@@ -103,7 +103,7 @@ def steadiness_choices(
 ) -> Iterator[Choices]:
     """Openings as long as primers are."""
     for song in steady:
-        yield steadiness_choice(song.opening(rng.choice(OPENINGS)).piece, is_steady=True)
+        yield steadiness_choice(song.opening(int(rng.choice(OPENINGS))).piece, is_steady=True)
     for index, piece in enumerate(free):
         if index % 10 == 0:  # a duo can play freely too
             piece = piece.with_parts(piece.pitch < 60, [Part("Violin", 40), Part("Piano")])

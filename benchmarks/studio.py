@@ -72,7 +72,7 @@ def band_song(bars: int = 150, is_dense: bool = False) -> bytes:
     for bar in range(bars):
         triad = _TRIADS[bar % 4]
         cell: list[tuple[int, int, float, float]] = []  # part, pitch, beat and length
-        cell += [(0, random.choice(triad) + 12, beat, 0.9) for beat in (0, 1, 2, 3)]
+        cell += [(0, int(random.choice(triad)) + 12, beat, 0.9) for beat in (0, 1, 2, 3)]
         cell += [(1, pitch, beat, 0.9) for pitch in triad for beat in (0, 1.5, 2.5)]
         cell += [(2, pitch, 0, 4) for pitch in triad]
         cell += [(3, (45, 41, 36, 43)[bar % 4], step / 2, 0.45) for step in range(8)]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,7 +34,7 @@ from music_transformer.tokens import make_tokenizer, stream_tokenizer
 if TYPE_CHECKING:
     from music_transformer.nn import Decoder, MusicTransformer
 
-Song: TypeAlias = "MidiSource | Composition"
+type Song = MidiSource | Composition
 
 MAX_VARIATIONS = 64
 DEFAULT_SECONDS = 30

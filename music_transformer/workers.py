@@ -11,6 +11,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing.process import BaseProcess
 
+# A forked worker need not import torch again, nor the user's script, which may have no main guard.
+CONTEXT = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+
 _PR_SET_PDEATHSIG = 1  # of Linux's prctl
 
 

@@ -22,7 +22,7 @@ from music_transformer.datasets.sources import Entry
 from music_transformer.training.loader import load_batches
 
 pytestmark = pytest.mark.skipif(
-    multiprocessing.get_start_method() != "fork", reason="only forked workers inherit anything"
+    sys.platform != "linux", reason="only forked workers inherit anything"
 )
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -22,8 +22,6 @@ from music_transformer.datasets.files import File
 from music_transformer.datasets.packing import open_corpus
 from music_transformer.datasets.sources import list_pieces, open_file
 from music_transformer.midi.piece import Piece
-
-Item = TypeVar("Item")
 
 _TASKS_HELP = "of band's samples: all, or such as continuation,infill,bass,drums,chords,ending"
 _DEVICE_HELP = "auto takes the loss on CUDA if it can, and samples on the CPU"
@@ -145,7 +143,7 @@ def _files(
     return files
 
 
-def _with_bar(items: Iterable[Item], doing: str) -> Iterable[Item]:
+def _with_bar[Item](items: Iterable[Item], doing: str) -> Iterable[Item]:
     return tqdm(items, doing, leave=False, unit="piece", disable=None)
 
 

@@ -62,25 +62,17 @@ def files_under(path: Path) -> list[File]:
 
 
 def _walk(top: Path) -> Iterator[tuple[str, Path, list[str]]]:
-    """Each folder's name from `top`, its path and its files. Links are followed, each once.
-
-    Before Python 3.12, `os.walk` recurses, and fails in deep folders. So it is asked for one level.
-    """
-    waiting = [("", top)]
+    """Each folder's name from `top`, its path and its files. Links are followed, each once."""
     visited = set()
-    while waiting:
-        prefix, folder = waiting.pop()
-        level = next(os.walk(folder), None)
-        if level is None:  # it cannot be listed
-            continue
+    for folder, inner, names in top.walk(follow_symlinks=True):
         status = folder.stat()
         identity = (status.st_dev, status.st_ino) if status.st_ino else folder.resolve()
         if identity in visited:
+            inner.clear()
             continue
         visited.add(identity)
-        _, inner, names = level
-        yield prefix, folder, names
-        waiting += [(f"{prefix}{name}/", folder / name) for name in sorted(inner, reverse=True)]
+        inner.sort()
+        yield "".join(f"{part}/" for part in folder.relative_to(top).parts), folder, names
 
 
 def _name(file: File) -> str:

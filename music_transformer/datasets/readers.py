@@ -13,7 +13,7 @@ from music_transformer.datasets.sources import Entry
 from music_transformer.errors import MusicTransformerError
 from music_transformer.machine import usable_cores
 from music_transformer.tokens import make_tokenizer
-from music_transformer.workers import prepare_worker, starting_workers
+from music_transformer.workers import CONTEXT, prepare_worker, starting_workers
 
 _PARALLEL_FROM = 100  # pieces
 _SUBMITTED_AT_ONCE = 512  # pieces, so that results cannot pile up in memory
@@ -41,7 +41,7 @@ def read_all(
     if processes == 1:
         yield from map(read, entries)
         return
-    pool = ProcessPoolExecutor(processes, initializer=prepare_worker)
+    pool = ProcessPoolExecutor(processes, CONTEXT, initializer=prepare_worker)
     try:
         pending: Iterator[Packed | Skipped] = iter(())
         for at in range(0, len(entries), _SUBMITTED_AT_ONCE):

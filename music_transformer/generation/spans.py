@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from music_transformer.midi.reading import MidiSource, open_midi
 from music_transformer.midi.splice import Primer
 from music_transformer.theory.bars import Bars, find_bars, forced_bars
 
-Tracks: TypeAlias = int | str | Iterable[int | str] | None
+type Tracks = int | str | Iterable[int | str] | None
 
 EARLIEST = 0.12  # quarter notes by which a note may come before its bar line
 

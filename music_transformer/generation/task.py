@@ -7,16 +7,16 @@ more or less likely, and a *constraint* rules tokens out.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, Self
+from typing import Self
 
 import numpy as np
 
 from music_transformer.config import Sampling
 from music_transformer.midi.piece import Piece
-from music_transformer.tokens.stream import SnapshotT, State
+from music_transformer.tokens.stream import Snapshot, State
 
 
-class Constraint(ABC, Generic[SnapshotT]):
+class Constraint[SnapshotT: Snapshot](ABC):
     @abstractmethod
     def apply(self, allowed: np.ndarray, now: SnapshotT) -> None:
         """Clear the tokens that it rules out in `allowed`, (vocabulary,), which is one row's.
@@ -25,7 +25,7 @@ class Constraint(ABC, Generic[SnapshotT]):
         """
 
 
-class Guidance(ABC, Generic[SnapshotT]):
+class Guidance[SnapshotT: Snapshot](ABC):
     @abstractmethod
     def apply(self, logits: np.ndarray, rows: list[SnapshotT], sampling: Sampling) -> np.ndarray:
         """New logits, (batch, vocabulary). It must not write to the ones that it is given.
@@ -62,7 +62,7 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Task(Generic[SnapshotT]):
+class Task[SnapshotT: Snapshot]:
     prompt: np.ndarray  # what the model reads first
     state: State[SnapshotT]  # before the prompt, with any given notes
     span: Span

@@ -100,7 +100,7 @@ class Piece:
             part, parts = channel, None
         if parts is None:
             drums = None if channel is None else DRUM_CHANNEL
-            parts = numbered_parts(int(np.max(part, initial=0)) + 1, drums)
+            parts = numbered_parts(int(np.asarray(part).max(initial=0)) + 1, drums)
         return cls(
             pitch=pitch,
             start=np.asarray(start, float),

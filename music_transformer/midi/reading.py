@@ -4,7 +4,7 @@ import io
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from music_transformer.midi.tempo import TempoMap
 if TYPE_CHECKING:
     from pretty_midi import PrettyMIDI
 
-MidiSource: TypeAlias = "str | os.PathLike[str] | bytes | PrettyMIDI"
+type MidiSource = str | os.PathLike[str] | bytes | PrettyMIDI
 
 MAX_SECONDS = 12 * 3600
 MAX_EVENTS_TO_EDIT = 1_000_000  # composing takes three times the memory that reading does

@@ -1,7 +1,7 @@
 """Playing in: exchanges with a model, which a worker holds, and the file of what was played."""
 
 import secrets
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -14,8 +14,8 @@ from music_transformer.midi.reading import MAX_SECONDS
 from music_transformer.studio.tasks import Seed, composer_named
 from music_transformer.studio.worker import Progress
 
-Second: TypeAlias = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
-Notes: TypeAlias = list[tuple[Second, int, int]]  # with the pitch, and the velocity or 0 for "up"
+type Second = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
+type Notes = list[tuple[Second, int, int]]  # with the pitch, and the velocity or 0 for "up"
 
 _MOST_EXCHANGES = 8  # no client has to end its own: the one longest unused makes room
 _exchanges: dict[str, Exchange] = {}  # in the worker's process, in the order of their last use

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -20,7 +20,7 @@ from music_transformer.studio.worker import Progress
 from music_transformer.theory.bars import forced_bars
 
 MOST_VARIATIONS = 8
-Seed: TypeAlias = Annotated[int, Field(ge=0, lt=2**53)]  # JavaScript rounds larger ones
+type Seed = Annotated[int, Field(ge=0, lt=2**53)]  # JavaScript rounds larger ones
 
 _WHERE = {
     "continue": {"bars", "seconds", "primer_bars", "primer_seconds", "instruments"},

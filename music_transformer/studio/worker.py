@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from music_transformer.errors import MusicTransformerError
 from music_transformer.workers import prepare_worker
 
-Progress: TypeAlias = Callable[[float], None]
+type Progress = Callable[[float], None]
 
 _POLL_SECONDS = 0.05
 _PROGRESS_STEP = 0.01

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from typing import TypeAlias
 
 import numpy as np
 from pychord import Chord
@@ -14,7 +13,7 @@ from music_transformer.theory.chords import QUALITIES, TONES
 from music_transformer.theory.key import Key
 
 # A chord's number, and its bass in semitones above the root. None is "no chord".
-Symbol: TypeAlias = tuple[int, int] | None
+type Symbol = tuple[int, int] | None
 
 _NO_CHORD, _HELD = ("n.c.", "n.c", "nc"), ("%", "/", ".", "-")
 _ACCIDENTALS = str.maketrans({"♭": "b", "♯": "#", "–": "-", "−": "-"})

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from copy import copy
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,10 +45,7 @@ class Snapshot(Protocol):
         """The time, in the scheme's own unit."""
 
 
-SnapshotT = TypeVar("SnapshotT", bound=Snapshot)
-
-
-class State(Batched, ABC, Generic[SnapshotT]):
+class State[SnapshotT: Snapshot](Batched, ABC):
     """What the tokens so far imply, for a batch of streams. Training and sampling share it."""
 
     @abstractmethod

@@ -18,7 +18,7 @@ from music_transformer.config import Config
 from music_transformer.hardware import keep_freed_memory
 from music_transformer.machine import usable_cores
 from music_transformer.tokens.stream import LookUp
-from music_transformer.workers import prepare_worker, starting_workers
+from music_transformer.workers import CONTEXT, prepare_worker, starting_workers
 
 _MAX_WORKERS = 32
 _BATCHES_PER_WORKER = 4  # in shared memory: two wait, one is read, and one allows for larger ones
@@ -53,6 +53,7 @@ def load_batches(
         _Dataset(batches, place),
         batch_size=None,
         num_workers=workers,
+        multiprocessing_context=CONTEXT if workers else None,
         worker_init_fn=_prepare_worker,
         pin_memory=device.type == "cuda",
     )

@@ -27,7 +27,7 @@ def questions(onsets, pitches):
 
 
 def winners(values):
-    return np.where(values > 0, (values - 1) % SHARES, -1).argmax(axis=1)
+    return np.where(values > 0, (values.astype(int) - 1) % SHARES, -1).argmax(axis=1)
 
 
 def test_a_phrase_that_returns_elsewhere_in_the_bar_is_foretold():

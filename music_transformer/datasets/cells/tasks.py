@@ -121,7 +121,7 @@ def _gone_astray(
         for part in np.flatnonzero(written & is_pitched).tolist():
             sources = np.flatnonzero(plays[:, part] & (slots == slots[bar]))
             if len(sources):
-                cell = song.cell(random.choice(sources), part)
+                cell = song.cell(int(random.choice(sources)), part)
                 shift = random.integers(-5, 6) * random.integers(2)
                 cell["bar"], cell["pitch"] = bar, cell["pitch"] + shift
                 cells.append(cell[(cell["pitch"] >= 0) & (cell["pitch"] < 128)])

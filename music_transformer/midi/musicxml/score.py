@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 QUARTER = 960  # ticks
 ROUNDING = QUARTER // 32  # how far the rounded lengths of tuplets can put a time off
 
-Metre: TypeAlias = tuple[int, int]
-Mark: TypeAlias = tuple[int, Any]  # a tick and a value
+type Metre = tuple[int, int]
+type Mark = tuple[int, Any]  # a tick and a value
 
 
 @dataclass(slots=True)

@@ -1,7 +1,6 @@
 """The score's XML: each part's measures, with their signatures, marks and voices."""
 
 from collections import defaultdict
-from typing import TypeAlias
 from xml.etree.ElementTree import Element, tostring
 
 import numpy as np
@@ -19,7 +18,7 @@ from music_transformer.render.notation.values import symbols_of
 from music_transformer.render.notation.voices import UPPER, Chord, chords_of, voices_of
 from music_transformer.theory.spelling import Signature
 
-Voices: TypeAlias = dict[int, list[Chord]]  # the chords that sound in a bar, by voice
+type Voices = dict[int, list[Chord]]  # the chords that sound in a bar, by voice
 
 _HEADER = """<?xml version="1.0" encoding="UTF-8"?>
 <!DOCTYPE score-partwise PUBLIC "-//Recordare//DTD MusicXML 4.0 Partwise//EN" \

@@ -1,6 +1,5 @@
 """Tempo, dynamics, pedal marks and chord symbols, each with its tick."""
 
-from typing import TypeAlias
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -14,7 +13,7 @@ from music_transformer.render.notation.staves import Player
 from music_transformer.render.notation.steady import steady_choices
 from music_transformer.theory.spelling import Name
 
-Marks: TypeAlias = list[tuple[int, Element]]
+type Marks = list[tuple[int, Element]]
 
 _NEW_TEMPO, _STEADY_BARS = 0.08, 4  # a smaller or shorter change is played, but not printed
 _LEVELS = ("pp", "p", "mp", "mf", "f", "ff")

@@ -3,7 +3,7 @@
 Training and sampling both put notes on it one at a time, so no feature can see an answer.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from music_transformer.tokens.cells.song import (
     CellSong,
 )
 
-Record: TypeAlias = Any  # one row of a structured array, whose fields Numba gives as attributes
+type Record = Any  # one row of a structured array, whose fields Numba gives as attributes
 
 UNKNOWN, SILENT = -1, 0  # as a cell's content
 NONE, NO_PITCH = -1, 128

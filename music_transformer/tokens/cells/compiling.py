@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba.core import event
@@ -12,8 +12,6 @@ from numba.core.caching import FunctionCache
 from numba.core.types.scalars import Integer
 
 from music_transformer.storage import cache_folder
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 logger = logging.getLogger(__name__)
 _njit: Any = numba.njit
@@ -62,7 +60,7 @@ class _Cache(FunctionCache):
             return self._load_overload(signature, context)
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that Python calls."""
     dispatcher = _njit(function, **_OPTIONS)
     usual, _config.CACHE_DIR = _config.CACHE_DIR, str(FOLDER)
@@ -73,7 +71,7 @@ def compiled(function: Function) -> Function:
     return dispatcher
 
 
-def inner(function: Function) -> Function:
+def inner[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that only compiled ones call, which makes it quicker to compile."""
     return _compiled_once(_njit(function, no_cpython_wrapper=True, **_OPTIONS))
 
