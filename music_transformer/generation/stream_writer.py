@@ -8,6 +8,7 @@ from music_transformer.config import Sampling, require
 from music_transformer.errors import MusicTransformerError
 from music_transformer.generation import plans
 from music_transformer.generation.engine import Engine
+from music_transformer.generation.lengths import bars_of, end_of, with_room
 from music_transformer.generation.miditok.tasks import OPENING_TOKENS, tempo_and_metre
 from music_transformer.generation.performance import tasks as performance
 from music_transformer.generation.performance.ending import Ending
@@ -21,7 +22,6 @@ from music_transformer.generation.writer import (
     Written,
     require_within_limit,
 )
-from music_transformer.midi.bars import seconds_of_bars
 from music_transformer.midi.events import MidiFile
 from music_transformer.midi.gap import Gap
 from music_transformer.midi.musicxml import chord_symbols
@@ -67,9 +67,12 @@ class StreamWriter(Writer):
     def continue_(
         self, primer: Primer, length: Length, band: Sequence[Part], request: Request
     ) -> Written:
-        seconds = length.seconds or seconds_of_bars(primer.piece, primer.join, length.bars or 1)
-        require_within_limit(primer.join + seconds)
         tokenizer, piece, join = self.tokenizer, primer.piece, primer.join
+        seconds = length.seconds
+        if seconds is None:
+            bars = with_room(bars_of(primer, request.directions), join, length)
+            seconds = end_of(bars, join, length, on_a_line=True) - join
+        require_within_limit(join + seconds)
         if request.directions.ending and isinstance(tokenizer, PerformanceTokenizer):
             pieces = self._write_ending(Ending(tokenizer, piece, join, seconds), request)
         else:

@@ -9,12 +9,6 @@ MOST_QUARTERS = 100_000
 _SLACK, _SHORTEST = 1e-3, 0.25
 
 
-def bar_length(piece: Piece) -> float:
-    """The length of a bar in the last metre."""
-    _, beats, unit = piece.metres[-1] if piece.metres else (0, 4, 4)
-    return 4 * beats / unit
-
-
 def bars_until(piece: Piece, quarters: float) -> np.ndarray:
     """Start, beats and unit of each bar that has begun, (3, bars). A new metre starts a bar."""
     require(quarters <= MOST_QUARTERS, f"too long: over {MOST_QUARTERS:,} quarter notes")
@@ -33,10 +27,3 @@ def bars_until(piece: Piece, quarters: float) -> np.ndarray:
 def bar_start(piece: Piece, quarters: float) -> float:
     """The last bar line up to a time."""
     return float(bars_until(piece, quarters)[0, -1])
-
-
-def seconds_of_bars(piece: Piece, join: float, bars: int) -> float:
-    """From the second `join` to the bar line that is nearest to `bars` bars later."""
-    start = float(piece.tempo.quarters(join))
-    stop = bar_start(piece, start + (bars + 0.5) * bar_length(piece))
-    return float(piece.tempo.seconds(stop * piece.tempo.ticks_per_quarter)) - join

@@ -136,6 +136,17 @@ def test_a_cut_primer_keeps_the_bar_lines_of_its_song(beginner):
         assert result.bars.seconds[:5] == pytest.approx(whole[:5])
 
 
+def test_a_model_that_knows_no_bars_counts_the_same_ones(novice):
+    slow = [
+        (part, 1.5 * start, 1.5 * length, *rest) for part, start, length, *rest in pop_notes(24)
+    ]
+    song = song_bytes([note for note in slow if note[0] != DRUMS], metre=(1, 4))
+    lines = find_bars(read_midi(song)).seconds
+    result = novice.continue_(song, primer_bars=4, bars=2, seed=0)
+    assert result.join == pytest.approx(lines[4])
+    assert lines[5] < new_notes(result).start.max() < lines[6]
+
+
 def test_named_instruments_find_the_songs_own_or_are_named_apart(beginner):
     result = beginner.continue_(SONG, bars=2, instruments=["piano", "slap bass 1"], seed=0)
     names = {result.piece.parts[part].name for part in new_notes(result).part}

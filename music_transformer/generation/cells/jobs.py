@@ -13,13 +13,14 @@ from music_transformer.generation.cells.plan import FREE, HAS_COME_IN, KEEPS_GOI
 from music_transformer.generation.cells.planning import Job
 from music_transformer.generation.cells.sheet import Sheet
 from music_transformer.generation.directions import Directions
-from music_transformer.generation.writer import Length, require_within_limit
+from music_transformer.generation.lengths import bars_of, end_of, with_room
+from music_transformer.generation.writer import Length
 from music_transformer.midi.gap import Gap
 from music_transformer.midi.instruments import short_name
 from music_transformer.midi.parts import current_notes, playing_parts
 from music_transformer.midi.piece import Part, Piece
 from music_transformer.midi.splice import Primer
-from music_transformer.theory.bars import SLACK, Bars, forced_bars, written_bars
+from music_transformer.theory.bars import SLACK, forced_bars
 from music_transformer.tokens.cells.song import (
     CHORD_PART,
     DRUM_KIT,
@@ -31,14 +32,6 @@ _LATEST_ENTRY = 2  # the new bar by which a named instrument has played
 _NOTES_AROUND = 100
 
 
-def bars_of(primer: Primer, directions: Directions) -> Bars:
-    if primer.bars is not None:
-        return primer.bars
-    if not len(primer.piece):
-        return written_bars(primer.piece)
-    return forced_bars(primer.piece, directions.metre, directions.tempo)
-
-
 def continuation(
     primer: Primer, length: Length, band: Sequence[Part], directions: Directions
 ) -> tuple[Job, float, float]:
@@ -47,7 +40,7 @@ def continuation(
     A `band` names the instruments to play. Without one, every part of the primer goes on.
     """
     piece, join = primer.piece, primer.join
-    bars = _with_room(bars_of(primer, directions), join, length)
+    bars = with_room(bars_of(primer, directions), join, length)
     going_on = playing_parts(current_notes(piece))
     named = [i for i in going_on if any(_answers_to(piece.parts[i], asked) for asked in band)]
     added = [asked for asked in band if not any(_answers_to(piece.parts[i], asked) for i in named)]
@@ -64,7 +57,7 @@ def continuation(
         first, first_slot = first + 1, 0
         join = sheet.second_of(first)
 
-    until = _end_of(bars, join, length, on_a_line=directions.ending or directions.loop)
+    until = end_of(bars, join, length, on_a_line=directions.ending or directions.loop)
     stop = max(int(sheet.grid.lines.searchsorted(bars.clock.quarters(until) - SLACK)), first + 1)
     if directions.ending and first_slot and stop == first + 1:  # the last chord needs a whole bar
         stop, until = stop + 1, sheet.second_of(stop + 1)
@@ -89,35 +82,13 @@ def _answers_to(part: Part, asked: Part) -> bool:
     return part.instrument == asked.instrument or asked.name.casefold() in names
 
 
-def _with_room(bars: Bars, join: float, length: Length) -> Bars:
-    """With all the bars that the new music can need."""
-    numerator, denominator = bars.metres[-1]
-    bar_length = 4 * numerator / denominator
-    end = float(bars.clock.quarters(join + (length.seconds or 0))) + (length.bars or 0) * bar_length
-    require_within_limit(float(bars.clock.seconds(end * bars.clock.ticks_per_quarter)))
-    return bars.extended(max(int((end - bars.starts[-1]) / bar_length), 0) + 4)
-
-
-def _end_of(bars: Bars, join: float, length: Length, on_a_line: bool) -> float:
-    """The second at which the new music stops. Bars go to the line nearest to that many later."""
-    lines = bars.seconds
-    position = np.interp(join, lines, np.arange(len(lines)))  # in bars
-    if length.bars is not None:
-        return float(lines[int(position + length.bars + 0.5)])
-    assert length.seconds is not None
-    if not on_a_line:
-        return join + length.seconds
-    end = np.interp(join + length.seconds, lines, np.arange(len(lines)))
-    return float(lines[max(round(end), int(position + 0.5) + 1)])
-
-
 def rewriting(
     gap: Gap, added: Sequence[Part], directions: Directions, melody: int | None = None
 ) -> Job:
     """The gap's parts are written anew, and the `added` ones beside them. All else is known."""
     piece = gap.piece
     bars = forced_bars(piece, directions.metre, directions.tempo)
-    bars = _with_room(bars, gap.stop, Length(bars=1))
+    bars = with_room(bars, gap.stop, Length(bars=1))
     chosen = _rewritten_parts(gap)
     added = players.named_apart(added, piece.parts)
     sheet = Sheet.of(piece, bars, chosen, players.from_low_to_high(added))

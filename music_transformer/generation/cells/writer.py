@@ -15,6 +15,7 @@ from music_transformer.generation.cells.planning import Job, plan_of, sheet_bars
 from music_transformer.generation.cells.sampler import sample
 from music_transformer.generation.cells.variation import Repeat, Variation, fingerprint
 from music_transformer.generation.directions import Directions
+from music_transformer.generation.lengths import bars_of
 from music_transformer.generation.runtime import Runtime
 from music_transformer.generation.writer import Length, Request, Writer, Written
 from music_transformer.midi.events import BEND, KEY_SIGNATURE, METRE, MidiFile, metre_payload
@@ -60,7 +61,7 @@ class CellWriter(Writer):
         if not len(primer.piece) and not band:
             band = players.some_line_up(np.random.default_rng(request.seed))
         if request.directions.loop and len(primer.piece):
-            primer = loops.without_opening_silence(primer, jobs.bars_of(primer, request.directions))
+            primer = loops.without_opening_silence(primer, bars_of(primer, request.directions))
         job, join, until = jobs.continuation(primer, length, band, request.directions)
         opening = job.sheet.song.notes[:0]
         if request.directions.loop and not len(primer.piece) and job.stop > 1:
