@@ -8,7 +8,7 @@ from music_transformer.datasets.cells.labels import repeats
 from music_transformer.evaluation.cells import measures
 from music_transformer.evaluation.statistics import Figures
 from music_transformer.theory.key import MAJOR_SCALE
-from music_transformer.tokens.cells.song import CHORD_PART, LENGTH, CellSong
+from music_transformer.tokens.cells.song import LENGTH, CellSong
 
 _FOLDS, _SHUFFLES, _PENALTY = 10, 5, 3.0
 
@@ -29,7 +29,7 @@ def statistics(song: CellSong, first: int, stop: int) -> Figures:
         "all_the_same_notes": same_notes > 0.9,
         "parts_that_enter": (plays_new & ~plays_old).sum(),
         "parts_that_leave": (plays_old & ~plays_new).sum(),
-        "out_of_range": _out_of_range(song.between(0, first), new),
+        "out_of_range": measures.out_of_range(song.between(0, first), new),
         "like_in_rhythm": measures.likeness(measures.rhythm(new), measures.rhythm(old)),
         "like_in_harmony": measures.likeness(new_classes, measures.pitch_classes(old)),
         "in_key": MAJOR_SCALE.fits(new_classes)[MAJOR_SCALE.best_tonic(key)],
@@ -41,30 +41,17 @@ def statistics(song: CellSong, first: int, stop: int) -> Figures:
     return {name: float(value) for name, value in figures.items()}
 
 
-def _out_of_range(old: CellSong, new: CellSong) -> float:
-    """The share of the new notes that lie over a fifth outside their part's range so far."""
-    low, high = np.full(len(old.parts), 128), np.full(len(old.parts), -1)
-    np.minimum.at(low, old.notes["part"], old.notes["pitch"])
-    np.maximum.at(high, old.notes["part"], old.notes["pitch"])
-    notes = new.pitched_notes()
-    notes = notes[high[notes["part"]] >= 0]
-    beyond = np.maximum(low[notes["part"]] - notes["pitch"], notes["pitch"] - high[notes["part"]])
-    return _mean(beyond > 7)
-
-
 def _describe(song: CellSong) -> Figures:
     pitched, plays = song.pitched_notes(), song.counts() > 0
     by_part = pitched[np.argsort(pitched["part"], kind="stable")]
     leaps = abs(np.diff(by_part["pitch"]))[np.diff(by_part["part"]) == 0]
-    chords = song.with_chords().notes
-    chords = chords["pitch"][chords["part"] == CHORD_PART]
     return {
         "density": np.log2(len(song.notes) + 1),
         "parts": plays.sum(axis=1).mean(),
         "entries": (plays[1:] != plays[:-1]).sum() / max(plays.any(axis=0).sum(), 1),
         "own_repeats": repeats(song).sum() / max(plays.sum(), 1),
         "clashes": measures.clashes(song),
-        "chord_changes": np.count_nonzero(np.diff(chords)) / len(song.bars),
+        "chord_changes": np.count_nonzero(np.diff(measures.chords(song)["pitch"])) / len(song.bars),
         "register": _mean(pitched["pitch"]),
         "leaps": _mean(leaps.clip(max=12)),
         "lengths": _mean(np.log2(pitched["exact"][:, LENGTH].clip(1 / 16, 8))),

@@ -94,7 +94,8 @@ def chords(trials: Iterable[Trial]) -> Table:
         steps = _PROGRESSIONS[trial.seed % len(_PROGRESSIONS)]
         given = np.resize([12 * minor + (tonic + step) % 12 for step, minor in steps], NEW_BARS)
         text = " | ".join(map(chord_name, given.tolist()))
-        new = trial.continued(chords=text).between(trial.first, trial.stop)
+        song = trial.continued(chords=text)
+        new = song.between(trial.first, trial.stop)
 
         notes = new.pitched_notes()
         time = measures.sounding(new, notes, new.lines)
@@ -105,7 +106,13 @@ def chords(trials: Iterable[Trial]) -> Table:
             on_root += [in_first_beat.min() % 12 == chord % 12] if len(in_first_beat) else []
         if on_root:
             on_tones = (time * TONES[given]).sum() / time.sum()
-            rows.append({"on_chord_tones": on_tones, "bass_on_root": float(np.mean(on_root))})
+            rows.append(
+                {
+                    "on_chord_tones": on_tones,
+                    "bass_on_root": float(np.mean(on_root)),
+                    "out_of_range": measures.out_of_range(song.between(0, trial.first), new),
+                }
+            )
     return {"model": counted(rows)}
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from music_transformer.evaluation.statistics import cosines
 from music_transformer.tokens.cells.song import (
+    CHORD_PART,
     LENGTH,
     MAX_SLOTS,
     CellSong,
@@ -45,6 +46,33 @@ def clashes(song: CellSong) -> float:
     eighths = np.arange(0, song.lines[-1] + 0.25, 0.5)
     sounds = sounding(song, song.pitched_notes(), eighths) >= 0.125
     return float((sounds & np.roll(sounds, 1, axis=1)).any(axis=1).mean())
+
+
+def out_of_range(old: CellSong, new: CellSong) -> float:
+    """The share of the new notes that lie over a fifth outside their part's range so far."""
+    low, high = np.full(len(old.parts), 128), np.full(len(old.parts), -1)
+    np.minimum.at(low, old.notes["part"], old.notes["pitch"])
+    np.maximum.at(high, old.notes["part"], old.notes["pitch"])
+    notes = new.pitched_notes()
+    notes = notes[high[notes["part"]] >= 0]
+    beyond = np.maximum(low[notes["part"]] - notes["pitch"], notes["pitch"] - high[notes["part"]])
+    return np.count_nonzero(beyond > 7) / max(len(notes), 1)
+
+
+def chords(song: CellSong) -> np.ndarray:
+    """The chords that the notes make, as notes of the chord part."""
+    notes = song.with_chords().notes
+    return notes[notes["part"] == CHORD_PART]
+
+
+def longest_stay(song: CellSong) -> int:
+    """The most bars on end that begin on one root, or that have no chord."""
+    found = chords(song)
+    bars, firsts = np.unique(found["bar"], return_index=True)
+    roots = np.full(len(song.bars), -1)
+    roots[bars] = found["pitch"][firsts] % 12
+    changes = np.flatnonzero(np.diff(roots)) + 1
+    return int(np.diff([0, *changes, len(roots)]).max())
 
 
 def pitch_classes(song: CellSong) -> np.ndarray:

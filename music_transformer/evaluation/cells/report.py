@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from music_transformer.config import require, require_choice
-from music_transformer.evaluation.cells import arranging, continuing
+from music_transformer.evaluation.cells import arranging, continuing, lasting
 from music_transformer.evaluation.cells.trial import NEW_BARS, PRIMER_BARS, Methods, Trial
 from music_transformer.evaluation.statistics import Table
 from music_transformer.midi.events import MidiFile
@@ -14,6 +14,7 @@ from music_transformer.midi.piece import Piece
 
 TASKS: dict[str, Callable[[Iterable[Trial]], Table]] = {
     "continuation": continuing.continuation,
+    "long": lasting.long_continuation,
     "infill": arranging.infill,
     "bass": arranging.bass,
     "drums": arranging.drums,

@@ -55,8 +55,6 @@ def _emphasis(head: str, manner: Manner) -> np.ndarray:
     factors = dict.fromkeys(_HARMONY.get(head, ()), manner.harmony)
     if head in ("position", "pitch"):
         factors["in_twin"] = manner.doubling
-    if head == "pitch":
-        factors["habit"] = manner.habit
     return np.array([factors.get(name, 1) for name in HEADS[head].scored.sizes], np.float32)
 
 

@@ -16,28 +16,26 @@ HAS_COME_IN = 3  # it plays, unless its part has already played in the new bars
 KEEPS_GOING = 4  # it plays, unless its part played in the bar before
 
 
-TEMPERATURE = 0.8  # the default
+TEMPERATURE = 0.9  # the default
 
 
 class Manner(NamedTuple):
     """How a part is sampled. The temperatures are those at the default; another scales them.
 
-    The rest multiply the model's own scores for some features. It has only learnt from real songs,
-    so it trusts its own earlier bars too far, and `harmony` draws it back to the chord and the
-    other parts. `habit` keeps a part from fleeing a clash into another register.
+    The rest multiply the model's own scores for some features. It trusts its own earlier bars too
+    far, and `harmony` draws it back to the chord and the other parts.
     """
 
     choice: float  # the temperature among a rest, new notes and the repeats
     note: float  # that of all other questions
     harmony: float = 1
-    habit: float = 1
     doubling: float = 1  # of another part
 
 
-GOING_ON = Manner(choice=1, note=TEMPERATURE, harmony=1.15, habit=1.25)
+GOING_ON = Manner(choice=1, note=TEMPERATURE, harmony=1.2)
 CHORDS = Manner(choice=1, note=1, harmony=1.25)
 DRUMS = Manner(choice=1, note=0.9)
-FOLLOWING = GOING_ON._replace(harmony=2)  # under given chords, or at a given density
+FOLLOWING = Manner(choice=1, note=0.8, harmony=2)  # under given chords, or at a given density
 NEW_MELODY = Manner(choice=1, note=0.9, harmony=1.25, doubling=0)
 # Beside known parts there is less to invent.
 FITTING_IN = Manner(choice=0.5, note=0.45, harmony=2)
