@@ -60,7 +60,7 @@ def _nats(logits: Tensor, allowed: Tensor, right: Tensor) -> Tensor:
     That is any right option's loss among the allowed, less its loss among the right. `logsumexp`
     would give the same, but on a CPU it is slow for masked logits.
     """
-    one_right = right.view(torch.uint8).argmax(1)
+    one_right = right.byte().argmax(1)
     among_allowed, among_right = (
         cross_entropy(logits.where(mask, -1e4), one_right, reduction="none")
         for mask in (allowed, right)

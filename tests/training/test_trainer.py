@@ -66,9 +66,12 @@ def assert_learns(found):
     assert kept.facts["validation_loss"] == min(losses)
 
 
+WITH_MEMORY = {"memory": True, "segment": 8, "batch_size": 8}  # longer rows overfit these tunes
+
+
 @pytest.mark.parametrize(
     "training",
-    [{}, {"memory": True, "segment": 8, "batch_size": 8}, {"optimizer": "adamw", "workers": 1}]
+    [{}, WITH_MEMORY, {"optimizer": "adamw", "workers": 1}]
     + [{"precision": "bf16"}, {"precision": "fp16", "accumulate": 2}],
     ids=str,
 )
@@ -79,7 +82,7 @@ def test_training_lowers_the_validation_loss(tunes, training):
 @pytest.mark.cuda
 @pytest.mark.parametrize(
     "training",
-    [{}, {"precision": "fp16"}, {"memory": True}, {"compile": True}, {"fused_attention": True}],
+    [{}, {"precision": "fp16"}, WITH_MEMORY, {"compile": True}, {"fused_attention": True}],
     ids=str,
 )
 def test_training_on_cuda_lowers_the_validation_loss(tunes, training):
