@@ -1,5 +1,5 @@
 # @package _global_
-# The bundled band.
+# For songs with bars, on a CPU.
 defaults:
   - override /tokenizer: cells
 model: {layers: 4, window: 256, positions: none}

@@ -1,4 +1,5 @@
 # @package _global_
-# The bundled piano's shape, in batches that keep a card busy. Long rows are cheaper to prepare.
+# The bundled piano. Long rows are cheaper to prepare.
 defaults: [small, _self_]
-training: {batch_size: 24, segment: 2048}
+model: {layers: 6, window: 1024, dropout: 0.05}
+training: {batch_size: 12, segment: 2048, muon_rate: 0.007, adam_rate: 0.004, decay_share: 0.8}
