@@ -162,3 +162,9 @@ def _best_paths(fit: np.ndarray, first_beat: np.ndarray, beats: np.ndarray) -> n
         now = now[stays[now, chord[now]]]
         chord[now - 1] = chord[now]
     return chord
+
+
+def run_lengths(roots: np.ndarray) -> np.ndarray:
+    """For how many items on end each root stays, in turn."""
+    changes = np.flatnonzero(np.diff(roots)) + 1
+    return np.diff([0, *changes, len(roots)])

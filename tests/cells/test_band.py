@@ -5,9 +5,10 @@ import pytest
 from songs import BASS, KEYS, TUNE, played, pop_bytes, pop_notes, song_bytes
 
 from music_transformer import read_midi
-from music_transformer.evaluation.cells.measures import f1
+from music_transformer.evaluation.cells.measures import f1, longest_stay
 from music_transformer.midi.channels import NO_BEND, Channels, setting_events
 from music_transformer.midi.events import BEND, MidiFile
+from music_transformer.tokens.cells.codec import song_of
 
 SONG = pop_bytes(16)  # a bar lasts two seconds
 
@@ -78,3 +79,12 @@ def test_a_repeated_bar_brings_its_bends(band):
     channels = Channels(MidiFile.from_bytes(result.data))
     values = channels.value_at(BEND, part.address, 8 * 1920 + np.array([0, 700, 1000]))
     assert values.tolist() == [NO_BEND, 9000, NO_BEND]
+
+
+def test_the_chords_move_on_unless_the_song_itself_stays(band):
+    def stay_after(bars):
+        one_chord = [n for bar in range(bars) for n in pop_notes(1, [BASS, KEYS], first_bar=bar)]
+        result = band.continue_(song_bytes(one_chord), bars=16, temperature=0)
+        return longest_stay(song_of(result.piece).between(bars, bars + 16))
+
+    assert stay_after(8) == 8 and stay_after(16) == 16

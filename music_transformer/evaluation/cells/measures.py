@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from music_transformer.evaluation.statistics import cosines
+from music_transformer.theory.chords import run_lengths
 from music_transformer.tokens.cells.song import (
     CHORD_PART,
     LENGTH,
@@ -71,8 +72,7 @@ def longest_stay(song: CellSong) -> int:
     bars, firsts = np.unique(found["bar"], return_index=True)
     roots = np.full(len(song.bars), -1)
     roots[bars] = found["pitch"][firsts] % 12
-    changes = np.flatnonzero(np.diff(roots)) + 1
-    return int(np.diff([0, *changes, len(roots)]).max())
+    return int(run_lengths(roots).max())
 
 
 def pitch_classes(song: CellSong) -> np.ndarray:

@@ -11,13 +11,15 @@ from music_transformer.generation.cells.plan import (
     RESTS,
     Plan,
 )
-from music_transformer.theory.chords import TONES, tonic_chord
+from music_transformer.theory.chords import TONES, run_lengths, tonic_chord
 from music_transformer.tokens.cells.board import NONE, SILENT, Board, notes_of
 from music_transformer.tokens.cells.features import END_OF_CELL, FIRST_REPEAT, NEW, REST
 from music_transformer.tokens.cells.song import BASS, BASS_FAMILY, CHORD_PART
 
 _MOST_IN_A_CHORD = 12
 _LATELY = 3  # bars
+_LONGEST_STAY = 8  # bars on one root, unless the song itself stays longer
+_ONLY_REPEATS = 1  # the label of novelty 0
 _PITCHES = np.arange(128)
 _SCALES = {"major": (0, 2, 4, 5, 7, 9, 11), "minor": (0, 2, 3, 5, 7, 8, 10, 11)}
 
@@ -41,6 +43,8 @@ class Rules:
             allowed[NEW:] = False
         if self.part in self.plan.followers:
             allowed[FIRST_REPEAT:] &= ~is_repeat | self._suit_the_chords(board, sources)
+        if (root := self._root_to_leave(board)) is not None:
+            allowed[FIRST_REPEAT:] &= ~is_repeat | (_roots(board, sources) != root)
         if self._closing_chord is not None:
             allowed[FIRST_REPEAT:] &= ~is_repeat
         elif self.first_slot or self.plan.replaced or self.plan.key is not None:
@@ -88,12 +92,31 @@ class Rules:
             in_chord = TONES[self._closing_chord, _PITCHES % 12]
             return allowed & (closing if (allowed & closing).any() else in_chord)
         allowed &= self._in_scale(board)
+        if (root := self._root_to_leave(board)) is not None and board.cursor["last_slot"] == NONE:
+            allowed &= root != _PITCHES % 12
         if self.part == self.plan.bass:
             chords, last_slot = notes_of(board, self.bar, CHORD_PART), board.cursor["last_slot"][0]
             for chord in chords[(last_slot < chords["slot"]) & (chords["slot"] <= slot)][-1:]:
                 on_bass = (chord["pitch"] + chord["touch"][BASS]) % 12 == _PITCHES % 12
                 allowed = allowed & on_bass if (allowed & on_bass).any() else allowed
         return allowed
+
+    def _root_to_leave(self, board: Board) -> int | None:
+        """For the chord part: the root on which too many new bars on end have begun, if any.
+
+        The model takes a long stay as the song's style. Beside known parts, those decide.
+        """
+        task = self.plan.task
+        if self.part != CHORD_PART or self.bar - task.first < _LONGEST_STAY:
+            return None
+        if board.bars["novelty"][self.bar] == _ONLY_REPEATS:
+            return None
+        lately = _roots(board, np.arange(self.bar - _LONGEST_STAY, self.bar))
+        if lately[0] == NONE or np.ptp(lately) or not task.written.all():
+            return None
+        most = max(_LONGEST_STAY, run_lengths(_roots(board, np.arange(task.first))).max())
+        stay = run_lengths(_roots(board, np.arange(max(self.bar - most, task.first), self.bar)))[-1]
+        return int(lately[0]) if stay == most else None
 
     def _is_single_line(self) -> bool:
         """Whether the part has notes in the song, and never strikes two at once."""
@@ -154,6 +177,12 @@ def _opening(plan: Plan, bar: int, part: int) -> tuple[np.ndarray, int]:
         notes = notes[notes["slot"] < first_slot]
         first_slot = first_slot if len(notes) else 0
     return notes, max(first_slot, int(notes["slot"].max(initial=-1)) + 1)
+
+
+def _roots(board: Board, bars: np.ndarray) -> np.ndarray:
+    """Of the chord on which each of some bars begins, or NONE."""
+    chords = board.bars["chord"][bars, 0]
+    return np.where(chords == NONE, NONE, chords % 12)
 
 
 def _same(notes: np.ndarray, others: np.ndarray) -> bool:
