@@ -28,7 +28,7 @@ def late_figures(song: CellSong, first: int) -> Figures:
     """Of the last half of the new bars, which begin at `first`. Getting stuck counts anywhere."""
     stop = first + _NEW_BARS
     primer, late = song.between(0, first), song.between(stop - _LAST_BARS, stop)
-    cells = max(np.count_nonzero(late.counts()), 1)
+    cells = max(int(np.count_nonzero(late.counts())), 1)
     return {
         "repeated_cells": repeats(song)[stop - _LAST_BARS : stop].sum() / cells,
         "parts_in_a_bar": cells / _LAST_BARS,
