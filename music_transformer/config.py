@@ -144,6 +144,7 @@ class TokenizerConfig(Settings):
 
     name: Literal["performance", "chorale", "cells", "remi", "tsd", "midilike"] = "performance"
     echo: bool = False
+    attributes: bool = False
     given: bool = False
     bpe: int = within(0, 0, 30_000)
     merges: str = ""  # what BPE has learnt
@@ -167,9 +168,9 @@ class TokenizerConfig(Settings):
             self.is_miditok or not merged, "tokenizer.bpe needs tokenizer=remi, tsd or midilike"
         )
         fits = self.name == "performance" and self.echo
-        require(
-            fits or not self.given, "tokenizer.given needs tokenizer=performance, with its echo"
-        )
+        for name in "attributes", "given":
+            needs = f"tokenizer.{name} needs tokenizer=performance, with its echo"
+            require(fits or not getattr(self, name), needs)
 
 
 @dataclass(frozen=True)

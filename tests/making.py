@@ -19,6 +19,7 @@ SAVED = ROOT / "tests" / "midi" / "saved"  # as DAWs and keyboards save them
 EXPECTED = json.loads((CASES / "expected.json").read_bytes())
 READABLE = [name for name, case in EXPECTED.items() if "refuse" not in case]
 GIVEN = {"echo": True, "given": True}
+TOLD = {"echo": True, "attributes": True}
 SMALL = {"layers": 2, "width": 32, "heads": 2, "feed_forward": 32, "window": 16}
 QUICK = [f"model.{key}={value}" for key, value in SMALL.items()] + ["training.steps=2"]
 

@@ -102,6 +102,11 @@ def _what_is_lost(
 def _require_same_vocabulary(tokenizer: TokenizerConfig, start: TokenizerConfig) -> None:
     same = all(getattr(tokenizer, key) == getattr(start, key) for key in _VOCABULARY_SETTINGS)
     require(same, f"the model to start from has tokenizer={start.name}: keep it")
+    # The rows of given notes follow those of attributes, so they would be misread.
+    moves_rows = start.given and tokenizer.attributes != start.attributes
+    moves_rows |= start.attributes and not tokenizer.attributes
+    has = f"tokenizer.attributes={str(start.attributes).lower()}"
+    require(not moves_rows, f"the model to start from has {has}: keep it")
 
 
 def resumed_config(

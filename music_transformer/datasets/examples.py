@@ -1,5 +1,6 @@
 """From a packed piece to a training example, for the schemes that are streams of ids."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from music_transformer.datasets import augmentation
 from music_transformer.midi.piece import Piece
 from music_transformer.tokens import BandTokenizer, ChoraleTokenizer, PerformanceTokenizer
 from music_transformer.tokens.base import Columns
+from music_transformer.tokens.performance.attributes import NO_ATTRIBUTES, UNTOLD, Attributes
 from music_transformer.tokens.performance.given import NOTHING, Given
 from music_transformer.tokens.performance.tokenizer import MELODY_PART
 from music_transformer.tokens.stream import State, StreamTokenizer
@@ -20,6 +22,11 @@ _NO_INTRODUCTION = 0.15  # as a user's tune has none
 _GAP_SECONDS = 1.0, 10.0
 _OPENING_SECONDS = 12  # about a crop's length
 _LEAD_IN = 0.02  # seconds
+
+# For a model that is told attributes.
+_TOLD = 0.55  # of the music, so that it can also do without
+_LEFT_OUT = 0.1  # the chance that one of them stays untold even there
+_REDRAWN = 1 / 64  # the chance, at each change of the attributes, that those two are drawn anew
 
 
 class Example(NamedTuple):
@@ -63,7 +70,21 @@ def _performance_example(
         if augment:
             piece = _perhaps_without_introduction(piece, random)
         piece, given = _choose_given(piece, random)
-    return Example(tokenizer.encode_prepared(piece), tokenizer.state(given))
+    attributes = NO_ATTRIBUTES
+    if augment and tokenizer.config.attributes:
+        attributes = _partly_told(Attributes.coming(piece), random)
+    return Example(tokenizer.encode_prepared(piece), tokenizer.state(given, attributes))
+
+
+def _partly_told(attributes: Attributes, random: np.random.Generator) -> Attributes:
+    """Stretches of a minute or two are told, or not, as a whole."""
+    changes, count = attributes.labels.shape
+    stretch = (random.random(changes) < _REDRAWN).cumsum()
+    stretches = stretch[-1] + 1
+    is_told = random.random((stretches, 1)) < _TOLD
+    is_kept = random.random((stretches, count)) >= _LEFT_OUT
+    labels = np.where((is_told & is_kept)[stretch], attributes.labels, UNTOLD)
+    return replace(attributes, labels=labels)
 
 
 def _perhaps_without_introduction(piece: Piece, random: np.random.Generator) -> Piece:

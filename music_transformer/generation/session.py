@@ -11,7 +11,7 @@ from music_transformer.config import Sampling, require
 from music_transformer.generation.engine import Engine
 from music_transformer.generation.sampling import draw
 from music_transformer.generation.task import Constraint, Guidance, Task
-from music_transformer.tokens.stream import Snapshot, StreamTokenizer
+from music_transformer.tokens.stream import Snapshot, State, StreamTokenizer
 
 
 class Session:
@@ -66,6 +66,11 @@ class Session:
             self._read()
             drawn[:, i] = self._draw(self._logits, self._allowed_without_end())
         return self._shaped(drawn)
+
+    @property
+    def state(self) -> State:
+        """The note state. A fork has its own, so changing what it is given leaves this one be."""
+        return self._state
 
     def snapshot(self) -> Snapshot:
         """Where one stream stands, once the model has read all that it was fed."""

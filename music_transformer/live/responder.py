@@ -12,7 +12,9 @@ from music_transformer.generation.task import Span
 from music_transformer.live.events import Note
 from music_transformer.live.transcriber import Transcriber
 from music_transformer.tokens.performance import codec
+from music_transformer.tokens.performance.attributes import Attributes
 from music_transformer.tokens.performance.codec import OFF, SHIFT, STEPS_PER_SECOND, VELOCITY
+from music_transformer.tokens.performance.features import PerformanceState
 from music_transformer.tokens.performance.keyboard import KeyboardSnapshot
 
 _LAST_RING = 0.6  # seconds for which an answer's last notes sound on
@@ -50,8 +52,11 @@ class Responder:
         """An answer to this turn, whose first note is at `start`. Each is composed on demand."""
         self._feed(self._transcriber.release_all())
         # Held to the player's last phrase, it follows them into a new key or register.
-        anchor = Anchor(np.array(self._turn, np.int64))
-        return _compose(self._session.fork(), anchor, self._velocity, start, seconds)
+        turn = np.array(self._turn, np.int64)
+        session = self._session.fork()
+        assert isinstance(session.state, PerformanceState)
+        session.state.attributes = Attributes.like(codec.decode(turn), begin=0)
+        return _compose(session, Anchor(turn), self._velocity, start, seconds)
 
     def _feed(self, tokens: list[int]) -> None:
         if tokens:

@@ -12,8 +12,10 @@ import yaml
 from making import (
     CASES,
     CLEAN,
+    GIVEN,
     QUICK,
     ROOT,
+    TOLD,
     band_bytes,
     command,
     free_bytes,
@@ -176,6 +178,17 @@ def test_training_that_cannot_work_gets_one_line(arguments, cause, capsys):
     assert command("train", "--data", CLEAN, *arguments) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line and not list(Path("runs").glob("*"))
+
+
+@pytest.mark.parametrize(
+    ("start", "change"),
+    [(GIVEN, "tokenizer.attributes=true"), (TOLD, "tokenizer.attributes=false")],
+)
+def test_fine_tuning_cannot_move_the_rows_that_a_model_has_learnt(start, change, capsys):
+    untrained(tokenizer=start).save(Path("start"))
+    arguments = "--data", CLEAN, "--from", "start", "tokenizer.given=true", change
+    assert command("train", *arguments) == 1
+    assert "the model to start from has tokenizer.attributes" in capsys.readouterr().err
 
 
 def test_with_no_data_it_takes_the_users_files_or_else_bach(songs, capsys, monkeypatch):

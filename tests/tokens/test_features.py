@@ -11,8 +11,8 @@ from music_transformer.tokens.cells import features as cells
 from music_transformer.tokens.chorale import features as chorale
 from music_transformer.tokens.features import FeatureTable
 from music_transformer.tokens.miditok import features as miditok
+from music_transformer.tokens.performance import attributes, given_features
 from music_transformer.tokens.performance import features as performance
-from music_transformer.tokens.performance import given_features
 
 GIVEN = TokenizerConfig("performance", echo=True, given=True)
 CHORALE = TokenizerConfig("chorale", echo=True)
@@ -41,6 +41,10 @@ PINS = {
         on_degree=923 on_next_interval=935 off_class_distance=947 off_degree=971
         shift_miss_of_next=983 shift_miss_of_pulse=1000 shift_pulses=1068 shift_pulses_to_next=1081
         velocity_miss_of_next=1121 nothing_given=1146 END=1147
+    """,
+    "attributes": """
+        coming_density=0 coming_in_scale=13 coming_register=27 coming_loudness=42
+        coming_polyphony=53 coming_variety=63 END=73
     """,
     "given notes": """
         pitch=0 degree=128 length=140 role_and_velocity=163 time_ahead=259 pulses_ahead=305 END=345
@@ -110,6 +114,7 @@ PINS = {
 TABLES = {
     "performance labels": performance.label_table(GIVEN),
     "performance buckets": performance.bucket_table(GIVEN),
+    "attributes": attributes.LABELS,
     "given notes": given_features.NOTE_FEATURES,
     "chorale labels": chorale.label_table(CHORALE),
     "chorale buckets": chorale.bucket_table(CHORALE),
@@ -134,6 +139,7 @@ def test_every_feature_keeps_its_name_and_its_rows(name):
     [
         ({}, 418, 457),
         ({"echo": True}, 1030, 729),
+        ({"echo": True, "attributes": True}, 1103, 729),
         ({"name": "chorale"}, 193, 100),
         ({"name": "remi"}, 2523, 608),
         ({"name": "tsd"}, 2225, 608),
@@ -154,6 +160,11 @@ def test_each_label_stays_within_its_own_rows(config):
     values = state.read(ids[None])["labels"] - list(table.starts.values())
     assert (values >= 0).all()
     assert (values < list(table.sizes.values())).all()
+
+
+def test_the_rows_of_attributes_come_before_those_of_given_notes():
+    table = performance.label_table(TokenizerConfig(echo=True, attributes=True, given=True))
+    assert (table["coming_density"], table["next_wait"]) == (1030, 1103)
 
 
 def test_rows_follow_the_table_and_not_the_order_of_the_values():

@@ -25,6 +25,7 @@ from music_transformer.midi.piece import Piece
 from music_transformer.theory.grid import Grid
 from music_transformer.tokens import PerformanceTokenizer
 from music_transformer.tokens.performance import codec
+from music_transformer.tokens.performance.attributes import Attributes
 from music_transformer.tokens.performance.codec import STEPS, STEPS_PER_SECOND, to_steps
 from music_transformer.tokens.performance.given import NOTHING, Given
 from music_transformer.tokens.performance.keyboard import KeyboardSnapshot
@@ -136,9 +137,10 @@ class Stretch:
         more_guidance: Sequence[Guidance[KeyboardSnapshot]] = (),
     ) -> Task[KeyboardSnapshot]:
         free_at = self.span.begin + np.ceil((self.free_from - self.join) * STEPS_PER_SECOND - 1e-6)
+        attributes = Attributes.like(codec.decode(self.prompt), self.span.begin)
         return Task(
             prompt=self.prompt,
-            state=tokenizer.state(given),
+            state=tokenizer.state(given, attributes),
             span=self.span,
             constraints=default_constraints(self.span, len(self.prompt), free_at),
             guidance=[*self.guidance(self.prompt), *more_guidance],

@@ -12,7 +12,8 @@ import numpy as np
 from music_transformer.config import Layout, TokenizerConfig
 from music_transformer.tokens.base import Arrays
 from music_transformer.tokens.features import FeatureTable, centred
-from music_transformer.tokens.performance import echo, given_features, grammar
+from music_transformer.tokens.performance import attributes, echo, given_features, grammar
+from music_transformer.tokens.performance.attributes import Attributes
 from music_transformer.tokens.performance.codec import (
     LEVELS,
     OFFS,
@@ -55,6 +56,8 @@ def label_table(config: TokenizerConfig) -> FeatureTable:
     table = _LABELS
     if config.echo:
         table += echo.LABELS
+    if config.attributes:
+        table += attributes.LABELS
     if config.given:
         table += given_features.LABELS
     return table
@@ -162,11 +165,12 @@ def _by_row(arrays: Arrays, ids: np.ndarray) -> Arrays:
 
 
 class PerformanceState(State[KeyboardSnapshot]):
-    def __init__(self, config: TokenizerConfig, given: Given) -> None:
-        """All rows share the given notes, which only `config.given` shows to the model."""
+    def __init__(self, config: TokenizerConfig, given: Given, attributes: Attributes) -> None:
+        """All rows share the given notes and the attributes. `config` says which the model sees."""
         self.config = config
         self.keyboard = Keyboard()
         self.given = given
+        self.attributes = attributes
         self.echo = echo.EchoFeatures() if config.echo else None
         self.conditioning = (
             given_features.GivenFeatures(given, bucket_table(config)) if config.given else None
@@ -187,6 +191,8 @@ class PerformanceState(State[KeyboardSnapshot]):
         if hints is not None:
             labels.append(echo.labels(hints))
             arrays |= echo.compact(hints, now)
+        if self.config.attributes:
+            labels.append(self.attributes.at(now.clock))
         if self.conditioning:
             shown = self.conditioning.read(now)
             labels.append(given_features.LABELS.side_by_side(shown.labels))

@@ -10,6 +10,7 @@ from music_transformer.midi.parts import melody_part
 from music_transformer.midi.piece import Part, Piece
 from music_transformer.tokens.notes import NoteTokenizer, pack
 from music_transformer.tokens.performance import codec, features
+from music_transformer.tokens.performance.attributes import NO_ATTRIBUTES, Attributes
 from music_transformer.tokens.performance.given import NOTHING, Given
 from music_transformer.tokens.stream import LookUp
 
@@ -49,8 +50,10 @@ class PerformanceTokenizer(NoteTokenizer):
     def decode(self, ids: ArrayLike) -> Piece:
         return codec.decode(self.checked(ids))
 
-    def state(self, given: Given = NOTHING) -> features.PerformanceState:
-        return features.PerformanceState(self.config, given)
+    def state(
+        self, given: Given = NOTHING, attributes: Attributes = NO_ATTRIBUTES
+    ) -> features.PerformanceState:
+        return features.PerformanceState(self.config, given, attributes)
 
     def expand(self, compact: dict[str, Any], look_up: LookUp) -> dict[str, Any]:
         return features.expand(self.config, compact, look_up)
