@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import asdict, fields
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -305,7 +305,7 @@ class Composer:
         return Request(count, seed, self._sampling(sampling), progress, directions)
 
     def _sampling(self, given: Mapping[str, float]) -> Sampling:
-        sampling = Sampling.from_dict({"temperature": self.writer.temperature, **given})
+        sampling = Sampling.from_dict({**asdict(self.writer.sampling), **given})
         if given.get("anchor"):
             require(
                 self.writer.has_anchor, "the anchor does nothing here: only piano models have one"

@@ -26,7 +26,7 @@ from music_transformer.render.audio import read_soundfont, require_renderer
 _SAMPLING = {
     "temperature": "below 1 is safer and above 1 wilder; 0 always takes the likeliest token",
     "top_k": "draw from this many likeliest tokens; 0 is all",
-    "top_p": "draw from the likeliest tokens that together have this probability",
+    "top_p": "draw from the likeliest tokens (for piano, pitches) that have this probability",
     "min_p": "drop tokens less than this share as likely as the likeliest",
     "anchor": "how strongly piano music keeps to its key, register and pace; 0 is not at all",
 }
@@ -78,7 +78,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--audio", action="store_true", help="write a WAV file beside each file")
     add("--soundfont", type=Path, metavar="FILE", help="your own .sf2, for --audio")
     for name, default in asdict(Sampling()).items():
-        shown = "by model" if name == "temperature" else default
+        shown = "by model" if name in ("temperature", "top_p") else default
         flag, text = "--" + name.replace("_", "-"), f"{_SAMPLING[name]} ({shown})"
         add(flag, type=type(default), metavar="X", help=text)
     add("--device", choices=("cpu", "cuda"), default="cpu")

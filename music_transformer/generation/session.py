@@ -164,7 +164,7 @@ class Session:
         return tokens
 
     def _draw(self, logits: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-        tokens = draw(logits, allowed, self.sampling, self._random)
+        tokens = draw(logits, allowed, self.sampling, self._random, self.tokenizer.top_p_among)
         self._unread = [tokens[:, None]]
         return tokens
 

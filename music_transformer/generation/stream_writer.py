@@ -33,7 +33,8 @@ from music_transformer.tokens import BandTokenizer, ChoraleTokenizer, Performanc
 from music_transformer.tokens.chorale.codec import VOICES
 from music_transformer.tokens.stream import StreamTokenizer
 
-_BAND_TEMPERATURE = 0.9  # at 1, slips soon break a pattern; at 0.8, it never changes
+_FOR_BANDS = Sampling(temperature=0.9)  # at 1, slips soon break a pattern; at 0.8, it never changes
+_FOR_PIANO = Sampling(top_p=0.9)  # with more of the unlikely pitches, it grows chromatic
 _ONLY_CONTINUATIONS_END = "this model ends a piece only when it continues it: use the model band"
 
 
@@ -45,7 +46,9 @@ class StreamWriter(Writer):
         self._is_piano = isinstance(tokenizer, PerformanceTokenizer)
         self.has_anchor = self._is_piano
         self.follows = frozenset({"ending"} if self._is_piano else ())
-        self.temperature = _BAND_TEMPERATURE if self.has_instruments else 1.0
+        self.sampling = _FOR_PIANO if self._is_piano else Sampling()
+        if self.has_instruments:
+            self.sampling = _FOR_BANDS
 
     @property
     def _voices(self) -> int | None:
@@ -60,7 +63,7 @@ class StreamWriter(Writer):
     def blank_primer(self, request: Request) -> Primer:
         if not isinstance(self.tokenizer, BandTokenizer):
             return Primer.blank()
-        session = self.session(Sampling(temperature=self.temperature), request.seed)
+        session = self.session(self.sampling, request.seed)
         opening = session.sample(OPENING_TOKENS)
         return Primer.blank(*tempo_and_metre(self.tokenizer, opening))
 

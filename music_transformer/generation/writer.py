@@ -50,7 +50,7 @@ class Written(NamedTuple):
 class Writer(ABC):
     """Plans a job, samples it, and puts the new notes into the user's file."""
 
-    temperature: float  # the default
+    sampling: Sampling  # the defaults
     has_instruments: bool  # and drums
     has_anchor: bool  # whether `Sampling.anchor` does anything
     arranges: bool = False  # whether it adds parts to a song

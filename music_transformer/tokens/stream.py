@@ -82,6 +82,7 @@ class StreamTokenizer(Tokenizer):
 
     config: TokenizerConfig
     layout: Layout
+    top_p_among = slice(None)  # the ids of which top-p may cut the least likely
 
     @property
     def start(self) -> int:

@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 
 import numpy as np
 
-from music_transformer.config import require
+from music_transformer.config import Sampling, require
 from music_transformer.generation.cells import jobs, loops, players
 from music_transformer.generation.cells.heads import new_questions
 from music_transformer.generation.cells.plan import TEMPERATURE
@@ -36,7 +36,7 @@ _SAME_SECOND = 0.1
 
 
 class CellWriter(Writer):
-    temperature = TEMPERATURE
+    sampling = Sampling(temperature=TEMPERATURE)
     has_instruments = True
     has_anchor = False
     arranges = True

@@ -25,6 +25,9 @@ class PerformanceTokenizer(NoteTokenizer):
 
     parts = Part("Piano"), Part("Melody")
     part_codes = np.array([0, 16])
+    # Each long shift, and each release of a pedalled chord, is unlikely by itself. With those cut
+    # off too, the music grows denser and drier until it loops.
+    top_p_among = codec.ONS
 
     def __init__(self, **settings: Any) -> None:
         self.config = TokenizerConfig(name="performance", **settings)
