@@ -79,7 +79,7 @@ def _performance_example(
 def _partly_told(attributes: Attributes, random: np.random.Generator) -> Attributes:
     """Stretches of a minute or two are told, or not, as a whole."""
     changes, count = attributes.labels.shape
-    stretch = (random.random(changes) < _REDRAWN).cumsum()
+    stretch = np.cumsum(random.random(changes) < _REDRAWN)
     stretches = stretch[-1] + 1
     is_told = random.random((stretches, 1)) < _TOLD
     is_kept = random.random((stretches, count)) >= _LEFT_OUT
