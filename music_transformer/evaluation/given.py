@@ -12,7 +12,7 @@ from music_transformer.generation.performance import tasks
 from music_transformer.generation.task import Task
 from music_transformer.midi.piece import Piece, chroma
 from music_transformer.nn import MusicTransformer
-from music_transformer.tokens import PerformanceTokenizer
+from music_transformer.tokens import PerformanceTokenizer, stream_tokenizer
 from music_transformer.tokens.performance.codec import STEPS, to_steps
 from music_transformer.tokens.performance.given import NOTHING, Given
 from music_transformer.tokens.performance.tokenizer import MELODY_PART
@@ -25,7 +25,6 @@ _LEAD_IN = 0.02  # seconds
 _GAP_SECONDS, _GAPS_A_PIECE = 8, 3
 _CONTEXT = 512  # tokens before a gap
 _TOGETHER = 0.05  # seconds within which two onsets are one
-_TOKENIZER = PerformanceTokenizer(echo=True, given=True)
 
 
 class _Scores:
@@ -33,13 +32,17 @@ class _Scores:
 
     def __init__(self, model: MusicTransformer, config: Config) -> None:
         self.model, self.config = model, config
+        tokenizer = stream_tokenizer(config.tokenizer)
+        assert isinstance(tokenizer, PerformanceTokenizer)
+        self.tokenizer = tokenizer
         self.losses: dict[str, list[np.ndarray]] = defaultdict(list)
         self.figures: dict[str, list[Figures]] = defaultdict(list)
 
     def add_losses(self, name: str, ids: np.ndarray, given: Given, start: int = 0) -> None:
         """Those of `ids[start:]`."""
         begin = max(start - _CONTEXT, 0)
-        losses = token_losses(self.model, excerpt(self.config, ids, begin, _TOKENIZER.state(given)))
+        state = self.tokenizer.state(given)
+        losses = token_losses(self.model, excerpt(self.config, ids, begin, state))
         self.losses[name].append(losses[start - begin :])
 
     def table(self) -> Table:
@@ -85,16 +88,17 @@ def accompaniment_report(
     if len(songs) < 2:
         return {}
     scores = _Scores(model, config)
+    tokenizer = scores.tokenizer
     for i, (melody, real) in enumerate(songs):
         other_melody, _ = songs[i - 1]
-        ids = _TOKENIZER.encode_prepared(real)
+        ids = tokenizer.encode_prepared(real)
         scores.add_losses("true melody", ids, Given.melody(melody))
         scores.add_losses("other melody", ids, Given.melody(other_melody))
         scores.add_losses("no melody", ids, NOTHING)
 
         accompaniments = {
-            "true melody": write(tasks.accompaniment(_TOKENIZER, melody)),
-            "no melody": write(tasks.continuation(_TOKENIZER, real[:0], 0, melody.duration)),
+            "true melody": write(tasks.accompaniment(tokenizer, melody)),
+            "no melody": write(tasks.continuation(tokenizer, real[:0], 0, melody.duration)),
             "real": real,
         }
         grid = tasks.melody_grid(melody)
@@ -119,8 +123,9 @@ def infill_report(
 ) -> Table:
     """On spans of eight seconds, spread through each piece."""
     scores = _Scores(model, config)
+    tokenizer = scores.tokenizer
     for piece in pieces:
-        ids = _TOKENIZER.encode_prepared(piece)
+        ids = tokenizer.encode_prepared(piece)
         starts = np.linspace(0, piece.duration - _GAP_SECONDS, _GAPS_A_PIECE + 2)[1:-1]
         for start in starts.tolist():
             stop = start + _GAP_SECONDS
@@ -134,8 +139,8 @@ def infill_report(
             scores.add_losses("not seeing", ids[:last], NOTHING, first)
 
             fillings = {
-                "seeing ahead": write(tasks.infill(_TOKENIZER, before, start, stop, after)),
-                "not seeing": write(tasks.continuation(_TOKENIZER, before, start, _GAP_SECONDS)),
+                "seeing ahead": write(tasks.infill(tokenizer, before, start, stop, after)),
+                "not seeing": write(tasks.continuation(tokenizer, before, start, _GAP_SECONDS)),
                 "real": real,
             }
             grid = tasks.gap_grid(before, after)
