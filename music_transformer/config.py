@@ -298,7 +298,7 @@ class Sampling(Settings):
     top_k: int = within(0, 0)
     top_p: float = within(0.98, 1e-6, 1)
     min_p: float = within(0.0, 0, 1)
-    anchor: float = within(0.2, 0, 10)
+    anchor: float = within(0.4, 0, 10)
 
 
 @dataclass(frozen=True)
