@@ -14,8 +14,7 @@ from music_transformer import (
 )
 from music_transformer.generation import plans
 from music_transformer.generation.performance.anchor import Anchor
-from music_transformer.generation.performance.tasks import accompaniment
-from music_transformer.tokens.performance.codec import OFFS, ONS, SHIFT, SHIFTS
+from music_transformer.tokens.performance.codec import OFFS, SHIFT, SHIFTS
 
 NO_ANCHOR = Sampling(anchor=0)
 
@@ -97,14 +96,6 @@ def test_an_accompaniment_favours_the_melodys_pitch_class_over_the_semitones_bes
     results = partner.accompaniments(line([74] * 40, 500), 8, seed=0, anchor=0)
     count = np.bincount(new_notes(results, "pitch") % 12, minlength=12)
     assert count[2] > count[1] + count[3]
-
-
-def test_an_accompaniment_is_thinned_at_any_temperature(partner):
-    task = accompaniment(partner.tokenizer, Piece.of([72], [0], [1]))
-    after_the_melody = [SHIFT + 99, SHIFT + 49]
-    logits = guided(task, after_the_melody, np.zeros((1, 390)), Sampling(temperature=2, anchor=0))
-    assert logits[ONS] / 2 == pytest.approx(-0.3)
-    assert not logits[SHIFTS].any()
 
 
 def lead_sheet(*symbols):

@@ -17,8 +17,6 @@ from music_transformer.tokens.performance.codec import (
     SHIFTS,
     STEPS,
     STEPS_PER_SECOND,
-    VELOCITIES,
-    VOCABULARY,
     to_steps,
 )
 from music_transformer.tokens.performance.keyboard import KeyboardSnapshot
@@ -136,15 +134,3 @@ class FollowChords(Guidance[KeyboardSnapshot]):
         guided = logits.astype(float)
         guided[:, ONS] += sampling.temperature * self.bias[chord]
         return guided
-
-
-class PlayLess(Guidance[KeyboardSnapshot]):
-    """Against new notes: left alone, the model plays more than the arrangers did."""
-
-    _BIAS = np.zeros(VOCABULARY)
-    _BIAS[ONS] = _BIAS[VELOCITIES] = -0.3  # nats
-
-    def apply(
-        self, logits: np.ndarray, rows: list[KeyboardSnapshot], sampling: Sampling
-    ) -> np.ndarray:
-        return logits + sampling.temperature * self._BIAS

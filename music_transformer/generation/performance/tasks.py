@@ -16,7 +16,6 @@ from music_transformer.generation.performance.guidance import (
     FollowChords,
     FollowMelody,
     KeepToGrid,
-    PlayLess,
     Snapping,
 )
 from music_transformer.generation.task import Guidance, Span, Task, with_times
@@ -60,7 +59,7 @@ def accompaniment(
     start = accompaniment_start(melody)
     stretch = Stretch(melody[:0], start, melody.duration + _TAIL - start, melody_grid(melody))
     heard = melody.retimed(shift=stretch.clock_shift)
-    guidance = [FollowMelody(heard), PlayLess()]
+    guidance: list[Guidance[KeyboardSnapshot]] = [FollowMelody(heard)]
     if chords:
         guidance.append(FollowChords(chords, stretch.clock_shift))
     return stretch.task(tokenizer, Given.melody(heard), guidance)
