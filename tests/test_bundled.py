@@ -7,14 +7,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from making import GIVEN, small_config
+from making import GIVEN, TOLD, small_config
 
 from music_transformer import Composer, Piece
 from music_transformer.checkpoint import Checkpoint
 from music_transformer.evaluation.given import fit
+from music_transformer.evaluation.loss import excerpt, log_probs
 from music_transformer.generation import plans
 from music_transformer.generation.performance import tasks
 from music_transformer.networks import new_network
+from music_transformer.tokens.performance.attributes import Attributes
+from music_transformer.tokens.performance.codec import LEVELS, VELOCITIES
 
 E_MAJOR = [4, 6, 8, 9, 11, 1, 3]
 ARPEGGIOS = [52, 59, 64, 68, 49, 56, 61, 64, 45, 52, 57, 61, 47, 54, 59, 63] * 3  # in E major
@@ -39,6 +42,22 @@ def stays_in_the_primers_key(composer):
     primer = line(ARPEGGIOS, 0.3)
     task = plans.continuation(composer.tokenizer, primer, primer.duration, 5)
     return share_in(E_MAJOR, unguided(composer, task))
+
+
+def expects_the_loudness_that_it_is_told(composer):
+    """How many levels louder it expects the same notes when told loud than when told soft."""
+    passage = line(ARPEGGIOS, 0.3)
+    touch = np.random.default_rng(0).integers(-12, 12, len(passage))
+    ids = composer.tokenizer.encode(replace(passage, velocity=64 + touch))
+
+    def expected_level(velocity):
+        told = Attributes.like(replace(passage, velocity=velocity + touch), begin=0)
+        walk = excerpt(composer.config, ids, state=composer.tokenizer.state(attributes=told))
+        ((scores, targets),) = log_probs(composer.model, walk)
+        is_velocity = (targets >= VELOCITIES.start) & (targets < VELOCITIES.stop)
+        return (scores[is_velocity, VELOCITIES].softmax(-1).numpy() @ np.arange(LEVELS)).mean()
+
+    return expected_level(90) - expected_level(40)
 
 
 def finds_the_key_beyond_a_gap(composer):
@@ -77,6 +96,7 @@ def writes_triads(composer):
     ("name", "tokenizer", "measure", "mark"),
     [
         ("piano", {"echo": True}, stays_in_the_primers_key, 0.8),
+        ("piano", TOLD, expects_the_loudness_that_it_is_told, 0.08),
         ("partner", GIVEN, finds_the_key_beyond_a_gap, 0.8),
         ("partner", GIVEN, suits_its_own_melody, 0.12),
         ("partner", GIVEN, keeps_its_melodys_pulse, 0.5),

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from making import CLEAN, small_config, small_model
+from making import CLEAN, GIVEN, TOLD, small_config, small_model
 
 from music_transformer import PerformanceTokenizer, Piece, read_midi
 from music_transformer.evaluation import report
 from music_transformer.evaluation.copying import longest_copies
-from music_transformer.evaluation.given import fit, seam
+from music_transformer.evaluation.given import fit, infill_report, seam
 from music_transformer.evaluation.loss import token_losses
 from music_transformer.evaluation.statistics import describe, drift, faults
 from music_transformer.midi.piece import chroma
@@ -73,3 +73,15 @@ def test_segments_score_each_token_once_and_hear_nothing_before_them(monkeypatch
     other[0] += 5  # the first velocity, which only attention or an echo could bring back
     losses = [[token_losses(model, w) for w in report.segments(config, i)] for i in (ids, other)]
     assert losses[0][0][5] != losses[1][0][5] and np.array_equal(losses[0][1], losses[1][1])
+
+
+def test_rewritten_spans_are_judged_with_the_models_own_features():
+    config = small_config(GIVEN | TOLD)
+    tokenizers = []
+
+    def write(task):
+        tokenizers.append(task.state.config)
+        return line([60, 64], begin=5)
+
+    table = infill_report(small_model(config), config, [line(RANDOM[0])], write)
+    assert set(tokenizers) == {config.tokenizer} and table["seeing ahead"]["cases"] == 3
